@@ -1,0 +1,73 @@
+"""The interface between learners and what they learn."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_fa import checks, vectors
+from jaxrl_fa.settings import Settings
+from jaxrl_fa.transition import Obs
+from jaxrl_fa.vectors import Sparse, Vector
+
+Action = jax.Array | None
+"""An action, or None where the values are those of states."""
+
+
+class Approximator(Settings):
+    """A value function without its weights. A subclass needs only `init` and `values`."""
+
+    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
+        """The first weights, for action values or, if `num_actions` is None, for state values."""
+        raise NotImplementedError
+
+    def values(self, params: Vector, obs: Obs) -> jax.Array:
+        """The vector q̂(obs, ·), or the scalar v̂(obs)."""
+        raise NotImplementedError
+
+    def value(self, params: Vector, obs: Obs, action: Action) -> jax.Array:
+        """q̂(obs, action), or v̂(obs)."""
+        values = self.values(params, obs)
+        if action is None:
+            return values
+        # Unlike indexing, this has no scatter in its gradient, and a bad action picks nothing.
+        return jnp.where(jnp.arange(len(values)) == action, values, 0).sum()
+
+    def gradient(self, params: Vector, obs: Obs, action: Action) -> Vector:
+        """The gradient of `value` in the weights, which may be `Sparse`."""
+        return jax.grad(self.value)(params, obs, action)
+
+    def loss_gradient(
+        self, params: Vector, obs: Obs, action: Action, loss: Callable[[jax.Array], jax.Array]
+    ) -> Vector:
+        """The gradient in the weights of `loss(values of a batch)`. It is sparse if `gradient` is."""
+        values = jax.vmap(self.value, (None, 0, 0))
+        gradients = jax.vmap(self.gradient, (None, 0, 0))
+        if self.is_linear and isinstance(jax.eval_shape(gradients, params, obs, action), Sparse):
+            slopes = jax.grad(loss)(values(params, obs, action))
+            return vectors.scale(slopes[:, None], gradients(params, obs, action))
+        return jax.grad(lambda w: loss(values(w, obs, action)))(params)
+
+    def faults(self, obs: Obs) -> dict[str, jax.Array]:
+        """What can make a non-terminal observation unusable, in words, and whether it does."""
+        return {}
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the gradient is the same at all weights."""
+        return False
+
+    def is_binary(self, obs: Obs) -> bool:
+        """Whether the gradient holds only 0 and 1, for observations of this shape and type."""
+        return False
+
+
+def check(name: str, value: Any) -> Approximator:
+    """The check for a field that holds an approximator."""
+    if not isinstance(value, Approximator):
+        raise checks.InputError(
+            f"{name} must be an approximator such as fa.Linear(features) or fa.Neural(module), "
+            f"not {value!r}"
+        )
+    return value

@@ -1,0 +1,82 @@
+"""Linear value functions (Sutton and Barto, section 9.4)."""
+
+import math
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks, vectors
+from jaxrl_fa.approximators.base import Action, Approximator
+from jaxrl_fa.features import base as feature_maps
+from jaxrl_fa.settings import constant
+from jaxrl_fa.transition import Obs
+from jaxrl_fa.vectors import Sparse, Vector
+
+
+class Linear(Approximator):
+    """v̂(s) = wᵀx(s) (9.8), with one row of weights for each action.
+
+    Attributes:
+        features: one of `fa.features`, or any function from an observation to a vector.
+        initial: the first weights, as a number or an array that broadcasts to them.
+    """
+
+    features: Annotated[feature_maps.FeatureMap, checks.function]
+    initial: Annotated[Any, constant] = 0.0
+
+    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> jax.Array:
+        size = jax.eval_shape(self._x, obs).size
+        shape = (size,) if num_actions is None else (num_actions, size)
+        if math.prod(shape) > checks.MAX_COUNT:
+            raise checks.InputError(f"weights of shape {shape} are above the limit of 2**31 entries")
+        initial = np.asarray(self.initial)
+        if initial.shape not in ((), (size,), shape):
+            raise checks.InputError(f"initial has shape {initial.shape}, but the weights have {shape}")
+        return jnp.full(shape, jnp.asarray(initial), float)
+
+    def values(self, params: jax.Array, obs: Obs) -> jax.Array:
+        x = self._x(obs)
+        if x.size != params.shape[-1]:
+            raise checks.InputError(
+                f"this observation has {x.size} features, but the one given to init had {params.shape[-1]}"
+            )
+        if isinstance(x, Sparse):
+            return (vectors.take(params, x.indices) * x.values).sum(-1)
+        return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
+
+    def value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
+        x = self._sparse_x(params, obs, action)
+        return super().value(params, obs, action) if x is None else vectors.dot(params, x)
+
+    def gradient(self, params: jax.Array, obs: Obs, action: Action) -> Vector:
+        x = self._sparse_x(params, obs, action)
+        return super().gradient(params, obs, action) if x is None else x
+
+    def faults(self, obs: Obs) -> dict[str, jax.Array]:
+        name = getattr(self.features, "__name__", self.features)
+        accepted = feature_maps.accepts(self.features, obs)
+        return {f"an observation is out of range for {name}": jnp.logical_not(accepted)}
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def is_binary(self, obs: Obs) -> bool:
+        x = jax.eval_shape(self._x, obs)
+        return (x.values if isinstance(x, Sparse) else x).dtype == bool
+
+    def _x(self, obs: Obs) -> jax.Array | Sparse:
+        return feature_maps.evaluate(self.features, obs)
+
+    def _sparse_x(self, params: jax.Array, obs: Obs, action: Action) -> Sparse | None:
+        """x(s, a) as entries of the flattened weights, or None if the features are dense."""
+        x = self._x(obs)
+        if not isinstance(x, Sparse):
+            return None
+        values = x.values.astype(params.dtype)
+        if action is None:
+            return x.replace(values=values)
+        row = jnp.clip(action, 0, len(params) - 1)
+        return Sparse(row * x.size + x.indices, values * (row == action), params.size)

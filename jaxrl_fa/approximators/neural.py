@@ -1,0 +1,60 @@
+"""Neural value functions (Sutton and Barto, section 9.7)."""
+
+import dataclasses
+from typing import Annotated, Any
+
+import flax.linen as nn
+import jax
+
+from jaxrl_fa import checks
+from jaxrl_fa.approximators.base import Approximator
+from jaxrl_fa.settings import hashable
+from jaxrl_fa.transition import Obs, as_arrays
+from jaxrl_fa.vectors import Vector
+
+
+def _with_tuples(value: Any) -> Any:
+    """`value` with tuples for its lists, inside modules too, so that it can be hashed."""
+    if isinstance(value, nn.Module):
+        names = {field.name for field in dataclasses.fields(value) if field.init} - {"parent"}
+        return value.clone(**{name: _with_tuples(getattr(value, name)) for name in names})
+    value = hashable(value)
+    return tuple(map(_with_tuples, value)) if type(value) is tuple else value
+
+
+def _check_module(name: str, value: Any) -> nn.Module:
+    if not isinstance(value, nn.Module):
+        raise checks.InputError(f"{name} must be an instance of a flax linen Module, not {value!r}")
+    return _with_tuples(value)
+
+
+class Neural(Approximator):
+    """A flax module as the torso, and a linear layer on top with one output for each action.
+
+    Attributes:
+        module: any linen module whose only variables are its parameters. It is called on a
+            batch of one observation, and its output is flattened.
+    """
+
+    module: Annotated[nn.Module, _check_module]
+
+    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
+        torso_key, head_key = jax.random.split(key)
+        hidden, variables = self.module.init_with_output(torso_key, _batch_of_one(obs))
+        for collection in variables.keys() - {"params"}:
+            raise checks.InputError(
+                f"the module keeps {collection!r}, which no learner updates; use a module with "
+                "parameters only, such as LayerNorm in place of BatchNorm"
+            )
+        head = nn.Dense(num_actions or 1).init(head_key, hidden.reshape(-1))["params"]
+        if num_actions is None:
+            head = jax.tree.map(lambda weights: weights[..., 0], head)
+        return as_arrays({"torso": variables.get("params", {}), "head": head})
+
+    def values(self, params: Vector, obs: Obs) -> jax.Array:
+        hidden: Any = self.module.apply({"params": params["torso"]}, _batch_of_one(obs))
+        return hidden.reshape(-1) @ params["head"]["kernel"] + params["head"]["bias"]
+
+
+def _batch_of_one(obs: Obs) -> Obs:
+    return jax.tree.map(lambda leaf: leaf[None], obs)

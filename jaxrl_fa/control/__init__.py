@@ -1,0 +1,1 @@
+"""Learners that improve their own policy. Each is a module of pure functions."""

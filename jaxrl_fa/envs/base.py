@@ -1,0 +1,67 @@
+"""What the runner needs of an environment."""
+
+import abc
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.transition import Obs
+
+
+class Outcome(NamedTuple):
+    """What an action led to. `obs` is the true successor, also at the end of an episode."""
+
+    state: Any
+    obs: Obs
+    reward: jax.Array
+    terminated: jax.Array
+    truncated: jax.Array
+
+
+class Env(abc.ABC):
+    """An environment together with its parameters, as pure functions. `fa.envs.make` builds one.
+
+    Attributes:
+        name: what results call it.
+        num_actions: None if actions are continuous.
+        max_steps: the time limit, or None.
+        protocol: every choice that changes what a score means. Results record it.
+    """
+
+    name: str
+    num_actions: int | None
+    max_steps: int | None
+    protocol: dict[str, Any]
+    bounds: tuple[np.ndarray, np.ndarray] | None = None
+
+    @abc.abstractmethod
+    def reset(self, key: jax.Array) -> tuple[Any, Obs]:
+        """The state and observation that a run starts from."""
+
+    @abc.abstractmethod
+    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
+        """Take one action. After an episode's end, call `restart`."""
+
+    def restart(self, key: jax.Array, state: Any) -> tuple[Any, Obs]:
+        """The state and observation that the next episode starts from."""
+        return self.reset(key)
+
+    @property
+    def low(self) -> tuple[float, ...]:
+        """The lowest value of each dimension of the observation, for building features."""
+        return self._bound(0)
+
+    @property
+    def high(self) -> tuple[float, ...]:
+        """The highest value of each dimension of the observation, for building features."""
+        return self._bound(1)
+
+    def _bound(self, side: int) -> tuple[float, ...]:
+        if self.bounds is None:
+            raise checks.InputError(f"the observations of {self.name} do not lie in a box")
+        return tuple(np.ravel(self.bounds[side]).astype(float).tolist())
+
+    def __repr__(self) -> str:
+        return f"<Env {self.name}, max_steps={self.max_steps}>"

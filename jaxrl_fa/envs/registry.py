@@ -1,0 +1,52 @@
+"""Environments by name."""
+
+import inspect
+from types import EllipsisType
+from typing import Any
+
+import gymnax
+
+from jaxrl_fa import checks
+from jaxrl_fa.envs.adapter import adapt
+from jaxrl_fa.envs.base import Env
+
+
+def names() -> list[str]:
+    """The names that `make` knows."""
+    return sorted(gymnax.registered_envs)
+
+
+def make(
+    env: Any, *, max_steps: int | EllipsisType | None = ..., params: Any = None, **options: Any
+) -> Env:
+    """An environment for `fa.sweep`.
+
+    Args:
+        env: a name from `names()` in any letter case, a gymnax environment, or the pair of an
+            environment and its parameters that `gymnax.make` returns.
+        max_steps: the time limit; None for no limit. By default it is the environment's own.
+        params: gymnax parameters, if not the default ones.
+        options: arguments for the constructor of a named environment, or fields of `params`.
+    """
+    if isinstance(env, Env):
+        if max_steps is not ... or params is not None or options:
+            raise checks.InputError(f"{env} is already built; give the options when you first make it")
+        return env
+    arguments = {}
+    if isinstance(env, str):
+        name = checks.one_of(*names())("environment", env)
+        env = gymnax.make(name)[0]
+        accepted = inspect.signature(type(env)).parameters
+        arguments = {key: options.pop(key) for key in list(options) if key in accepted}
+        env = gymnax.make(name, **arguments)[0] if arguments else env
+    elif isinstance(env, tuple) and len(env) == 2:
+        env, params = env[0], env[1] if params is None else params
+
+    params = getattr(env, "default_params", None) if params is None else params
+    if max_steps is not ...:
+        limit = checks.optional(checks.count)("max_steps", max_steps)
+        options["max_steps_in_episode"] = limit or checks.MAX_COUNT
+    for option in options:
+        if not hasattr(params, option):
+            raise checks.unknown("environment option", option, getattr(params, "__dict__", ()))
+    return adapt(env, params.replace(**options) if options else params, arguments)

@@ -1,0 +1,110 @@
+"""What the built-in feature maps share."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.settings import Settings
+from jaxrl_fa.transition import Obs, as_arrays
+from jaxrl_fa.vectors import Sparse
+
+FeatureMap = Callable[[Obs], jax.Array | Sparse]
+
+# Environments write "unbounded" as the largest float32.
+_UNBOUNDED = 1e30
+
+
+class Features(Settings):
+    """A feature map that knows which observations it can represent."""
+
+    def __call__(self, obs: Obs) -> jax.Array | Sparse:
+        """x(obs). An observation with no features is an error, and under `jit` the zero vector."""
+        obs = as_arrays(obs)
+        accepted = self.accepts(obs)
+        if not isinstance(accepted, jax.core.Tracer) and not accepted:
+            raise checks.InputError(f"the observation {obs} is out of range for {self}")
+        return self.encode(obs)
+
+    def encode(self, obs: Obs) -> jax.Array | Sparse:
+        raise NotImplementedError
+
+    def accepts(self, obs: Obs) -> jax.Array | bool:
+        """Whether the observation has features."""
+        return True
+
+
+def accepts(features: FeatureMap, obs: Obs) -> jax.Array | bool:
+    """Whether any feature map, a user's function included, can represent `obs`."""
+    if isinstance(features, Features):
+        return features.accepts(obs)
+    x = features(obs)
+    return ((x.indices >= 0) & (x.indices < x.size)).all() if isinstance(x, Sparse) else True
+
+
+def evaluate(features: FeatureMap, obs: Obs) -> jax.Array | Sparse:
+    """x(obs) from any feature map: a flat array, or `Sparse` with every index in range."""
+    if isinstance(features, Features):
+        return features.encode(obs)
+    x = features(obs)
+    if not isinstance(x, Sparse):
+        return jnp.ravel(as_arrays(x))
+    indices = jnp.ravel(x.indices)
+    inside = jnp.clip(indices, 0, x.size - 1)
+    return Sparse(inside, jnp.ravel(x.values) * (inside == indices), x.size)
+
+
+def _bound(name: str, value: Any) -> float:
+    unbounded = isinstance(value, float | np.floating) and not abs(value) < _UNBOUNDED
+    if unbounded or abs(checks.real(name, value)) >= _UNBOUNDED:
+        raise checks.InputError(
+            f"{name} is {value}, which is no usable bound; give the range that this dimension "
+            "really takes (built-in environments have theirs as env.low and env.high)"
+        )
+    return float(value)
+
+
+Bounds = Annotated[Sequence[float] | float, checks.each(_bound)]
+
+
+class BoxFeatures(Features):
+    """Features of a point in a box. A point outside it counts as the nearest point inside."""
+
+    low: Bounds
+    high: Bounds
+
+    def check(self) -> None:
+        low, high = np.asarray(self.low), np.asarray(self.high)
+        if len(low) != len(high) or not len(low):
+            raise checks.InputError(f"low has {len(low)} dimensions and high has {len(high)}")
+        for i in np.flatnonzero(low >= high):
+            raise checks.InputError(
+                f"low must be below high, but dimension {i} has low {low[i]} and high {high[i]}"
+            )
+
+    @property
+    def dimensions(self) -> int:
+        return np.size(self.low)
+
+    def position(self, obs: Obs, span: Any = 1.0) -> jax.Array:
+        """Where `obs` lies in the box, from 0 to `span` along each dimension."""
+        if obs.size != self.dimensions:
+            raise checks.InputError(
+                f"{type(self).__name__} has bounds for {self.dimensions} dimensions, but the "
+                f"observation has shape {obs.shape}"
+            )
+        low, high = np.asarray(self.low), np.asarray(self.high)
+        stretched = (obs.reshape(-1) - jnp.asarray(low)) * jnp.asarray(span / (high - low))
+        return jnp.clip(stretched, 0, jnp.asarray(span, float))
+
+    def per_dimension(self, name: str) -> np.ndarray:
+        """A field that holds one value for all dimensions, or one for each, as one for each."""
+        values = getattr(self, name)
+        if len(values) not in (1, self.dimensions):
+            raise checks.InputError(
+                f"{name} has {len(values)} entries, but the bounds have {self.dimensions} dimensions"
+            )
+        return np.broadcast_to(values, self.dimensions)

@@ -1,0 +1,72 @@
+"""Tile coding (Sutton and Barto, section 9.5.4)."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks, randomness
+from jaxrl_fa.features.base import BoxFeatures
+from jaxrl_fa.transition import Obs
+from jaxrl_fa.vectors import Sparse
+
+
+class TileCoding(BoxFeatures):
+    """Overlapping grids over a box, each with one active tile.
+
+    Tiling k is shifted by k · (1, 3, 5, …) / tilings of a tile, so it needs one more tile along
+    each dimension than `tiles` says. The shifts skip numbers that share a factor with `tilings`,
+    which would make tilings line up.
+
+    Attributes:
+        low, high: the corners of the box.
+        tiles: how many tile widths span the box, for all dimensions or for each.
+        tilings: the number of grids, and so of active features.
+        hash_size: if given, tiles are hashed into a table of this many features.
+    """
+
+    tiles: Annotated[Sequence[int] | int, checks.each(checks.count)] = 8
+    tilings: Annotated[int, checks.count] = 8
+    hash_size: Annotated[int | None, checks.optional(checks.count)] = None
+
+    def check(self) -> None:
+        super().check()
+        if int(self.per_dimension("tiles").max()) * self.tilings > 2**24:
+            raise checks.InputError("tiles × tilings must be at most 2**24, the resolution of float32")
+        if self.size > checks.MAX_COUNT:
+            raise checks.InputError(
+                f"these tilings have {self.size:,} tiles, above the limit of 2**31; use fewer "
+                "tiles or give a hash_size"
+            )
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return self.hash_size or self.tilings * math.prod(self._tiles_per_side)
+
+    @property
+    def _tiles_per_side(self) -> list[int]:
+        return (self.per_dimension("tiles") + (self.tilings > 1)).tolist()
+
+    def encode(self, obs: Obs) -> Sparse:
+        # In units of 1/tilings of a tile, every shift and every tile's edge is a whole number.
+        span = self.per_dimension("tiles") * self.tilings
+        point = jnp.minimum(self.position(obs, span).astype(jnp.uint32), (span - 1).astype(np.uint32))
+        tiling = np.arange(self.tilings)
+        strides = (n for n in itertools.count(1, 2) if math.gcd(n, self.tilings) == 1)
+
+        index = jnp.asarray(tiling, jnp.uint32)
+        for coordinate, side, stride in zip(point, self._tiles_per_side, strides, strict=False):
+            shift = (tiling * stride % self.tilings).astype(np.uint32)
+            tile = (coordinate + shift) // self.tilings
+            index = (randomness.scramble(index + 1) if self.hash_size else index * side) + tile
+        if self.hash_size:
+            index = randomness.scramble(index) % self.hash_size
+        return Sparse(index.astype(jnp.int32), jnp.ones(self.tilings, bool), self.size)
+
+    def accepts(self, obs: Obs) -> jax.Array:
+        return ~jnp.isnan(obs).any()

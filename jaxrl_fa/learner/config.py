@@ -1,0 +1,75 @@
+"""The settings that learners share, each described once."""
+
+from typing import Annotated, ClassVar
+
+from jaxrl_fa import checks, optimizers, traces
+from jaxrl_fa.approximators import base as approximators
+from jaxrl_fa.schedules import Schedule, or_schedule
+from jaxrl_fa.settings import LEAF, Settings
+from jaxrl_fa.transition import Obs
+
+Gamma = Annotated[float, checks.fraction, LEAF, "γ, the discount."]
+Lambda = Annotated[float, checks.fraction, LEAF, "λ, from one-step TD at 0 to Monte Carlo at 1."]
+StepSize = Annotated[
+    float | Schedule, or_schedule(checks.non_negative), LEAF, "α, the learning rate."
+]
+Epsilon = Annotated[
+    float | Schedule, or_schedule(checks.fraction), LEAF, "ε, the chance of a random action."
+]
+NumEnvs = Annotated[int, checks.count, "Environments that each run steps side by side."]
+Optimizer = Annotated[optimizers.Optimizer, optimizers.check, ", ".join(optimizers.NAMES) + "."]
+
+
+class Config(Settings):
+    """What every learner has. Numbers are pytree leaves, and the other fields are static."""
+
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The optional fields of `Transition` that the learner cannot do without."""
+
+    approximator: Annotated[approximators.Approximator, approximators.check]
+    gamma: Gamma = 0.99
+
+    def check_observation(self, obs: Obs) -> None:
+        """Refuse settings that do not suit observations of this shape and type."""
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes of the transitions that `update` takes."""
+        num_envs = getattr(self, "num_envs", 1)
+        return (num_envs,) if num_envs > 1 else ()
+
+
+class GradientConfig(Config):
+    """For learners that take gradient steps."""
+
+    step_size: StepSize = 0.01
+    optimizer: Optimizer = "sgd"
+
+
+class ControlConfig(Config):
+    """For learners that choose their actions."""
+
+    needs: ClassVar[tuple[str, ...]] = ("action",)
+
+    epsilon: Epsilon = 0.1
+
+
+class TraceConfig(GradientConfig):
+    """For learners with eligibility traces."""
+
+    lam: Lambda = 0.9
+    trace: Annotated[str, checks.one_of(*traces.KINDS), " or ".join(traces.KINDS)] = "accumulating"
+
+    def check(self) -> None:
+        super().check()
+        self._check_binary(self.approximator.is_linear)
+
+    def check_observation(self, obs: Obs) -> None:
+        self._check_binary(self.approximator.is_binary(obs))
+
+    def _check_binary(self, is_binary: bool) -> None:
+        if self.trace == "replacing" and not is_binary:
+            raise checks.InputError(
+                "trace='replacing' needs fa.Linear over binary features (tile coding, one-hot, or "
+                "a function that returns a bool array); use trace='accumulating'"
+            )

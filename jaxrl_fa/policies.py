@@ -1,0 +1,41 @@
+"""From action values to actions. An action whose value is -inf is illegal and is never taken."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxrl_fa import randomness
+
+
+def is_greedy(q: jax.Array) -> jax.Array:
+    """Which actions have the highest value. Once a value is NaN, every legal action counts."""
+    return ~(q < q.max()) & is_legal(q)
+
+
+def is_legal(q: jax.Array) -> jax.Array:
+    """Which actions may be taken."""
+    return q != -jnp.inf
+
+
+def epsilon_greedy_probabilities(q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
+    """π(·|s): ε shared among the legal actions, and 1 − ε among the greedy ones."""
+    q = jnp.asarray(q, float)
+    greedy, legal = is_greedy(q), is_legal(q)
+    return epsilon * legal / legal.sum() + (1 - epsilon) * greedy / greedy.sum()
+
+
+def epsilon_greedy(key: jax.Array, q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
+    """An action drawn from `epsilon_greedy_probabilities`."""
+    q = jnp.asarray(q, float)
+    bits = randomness.bits(key, 1 + len(q))
+    explore = randomness.to_uniform(bits[0]) < epsilon
+    candidates = jnp.where(explore, is_legal(q), is_greedy(q))
+    lots = bits[1:] | np.uint32(1)  # the candidate with the highest lot wins, so ties are fair
+    return jax.lax.argmax(jnp.where(candidates, lots, 0), 0, jnp.int32)
+
+
+def sample(key: jax.Array, probabilities: ArrayLike) -> jax.Array:
+    """An index drawn from `probabilities`."""
+    cumulative = jnp.cumsum(jnp.asarray(probabilities, float))
+    return (cumulative[:-1] <= randomness.uniform(key) * cumulative[-1]).sum(dtype=jnp.int32)

@@ -1,0 +1,1 @@
+"""Learners that estimate the values of a given policy. Each is a module of pure functions."""

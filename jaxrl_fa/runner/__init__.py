@@ -1,0 +1,1 @@
+"""Running experiments: the loop, grids, devices and saving."""

@@ -1,0 +1,60 @@
+"""Compiling a whole loop into one CPU kernel.
+
+XLA's CPU runtime launches each operation by itself, which costs more than all the arithmetic of
+a linear learner. An experimental attribute makes it emit a loop as one function instead, as long
+as the loop holds only operations that its plain code generator knows. This is the only module
+that uses it, and results do not depend on it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from jax.experimental.scheduling_groups import xla_metadata_call
+from jax.extend import core
+
+from jaxrl_fa.runner.tracing import cpu_equations
+
+# Calls to the YNNPACK library cannot be part of a kernel.
+COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
+
+_KNOWN = frozenset(
+    """
+    abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type broadcast_in_dim
+    cbrt ceil clamp closed_call clz concatenate cond convert_element_type copy copy_p cos cosh
+    cumlogsumexp cummax cummin cumprod cumsum custom_jvp_call custom_vjp_call custom_vmap_call div
+    dynamic_slice dynamic_update_slice empty eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt
+    integer_pow iota is_finite jit le le_to log log1p logistic lt lt_to max min mul ne neg
+    nextafter not or pad platform_index population_count pow random_bits random_fold_in
+    random_seed random_split random_unwrap random_wrap reduce_and reduce_max reduce_min reduce_or
+    reduce_prod reduce_sum reduce_xor rem reshape rev round rsqrt scan select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sinh slice split sqrt square squeeze stack
+    stop_gradient sub tan tanh threefry2x32 tile transpose unstack while xor
+    """.split()  # noqa: SIM905
+)
+
+# Above this many multiplications, a product of two matrices is faster in a library.
+_SMALL_PRODUCT = 2048
+
+
+def fits(jaxpr: core.Jaxpr) -> bool:
+    """Whether a loop over this program can be one kernel, and gains from it."""
+    return all(map(_fits, cpu_equations(jaxpr)))
+
+
+def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """`loop` as one kernel. Compile the caller with `COMPILER_OPTIONS`."""
+    return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+
+
+def _fits(equation: Any) -> bool:
+    name = equation.primitive.name
+    if name.startswith("scatter"):  # XLA turns a scatter at one index into a slice update
+        return math.prod(equation.invars[1].aval.shape[:-1]) == 1
+    if name == "dot_general":
+        left, right = (operand.aval for operand in equation.invars)
+        (contracted, _), _ = equation.params["dimension_numbers"]
+        multiplications = equation.outvars[0].aval.size * math.prod(left.shape[i] for i in contracted)
+        is_matrix_by_vector = multiplications <= max(left.size, right.size, equation.outvars[0].aval.size)
+        return is_matrix_by_vector or multiplications <= _SMALL_PRODUCT
+    return name in _KNOWN

@@ -1,0 +1,131 @@
+"""A sweep's arguments, checked and traced, before anything is compiled."""
+
+import json
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from jaxrl_fa import checks, envs
+from jaxrl_fa.runner import devices, wave
+from jaxrl_fa.runner.behaviour import Behaviour
+from jaxrl_fa.runner.budget import Budget
+from jaxrl_fa.runner.grid import Grid, describe
+from jaxrl_fa.runner.program import Program
+from jaxrl_fa.runner.results import Table
+from jaxrl_fa.runner.run import Experiment
+
+MAX_RUNS = 10**7
+_RESERVED = ("seed", "episode", "step", "episode_return", "episode_length", "diverged", "unfinished")
+
+
+class Plan:
+    """What a sweep will run. Row r of its table is setting r // len(seeds), seed r % len(seeds)."""
+
+    def __init__(
+        self,
+        learner: Any,
+        config: Any,
+        env: Any,
+        *,
+        seeds: Any,
+        budget: Budget,
+        grid: Mapping[str, Any] | None = None,
+        measure: Mapping[str, Any] | None = None,
+        track: Mapping[str, Any] | None = None,
+        policy: Any = None,
+        behaviour: Any = None,
+    ) -> None:
+        _check_learner(learner, config)
+        self.learner, self.config, self.env = learner, config, envs.make(env)
+        self.seeds, self.grid = _read_seeds(seeds), Grid(config, grid or {})
+        if len(self.seeds) * len(self.grid.configs) > MAX_RUNS:
+            raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
+        measure, track = _functions("measure", measure), _functions("track", track)
+        _check_names([*_RESERVED, *self.grid.coordinates, *measure, *track])
+
+        acting = Behaviour(learner, self.env, policy, behaviour)
+        experiment = Experiment(learner, self.env, acting, measure, track, budget.axis == "episode")
+        self.programs = [
+            (Program(experiment, self.grid.configs[settings[0]]), np.array(settings))
+            for settings in self.grid.groups()
+        ]
+        self.point = self.programs[0][0].point
+        for program, _ in self.programs:
+            wave.capacity(program)
+            for name in (name for name, x in self.point.items() if x.shape != program.point[name].shape):
+                raise checks.InputError(f"{name!r} must have the same shape at every setting of the grid")
+        self.budget = budget.in_multiples_of(np.lcm.reduce([p.num_envs for p, _ in self.programs]))
+
+    def table(self) -> Table:
+        """An empty table for the results."""
+        coordinates = {**self.grid.coordinates, "seed": self.seeds, self.budget.axis: self.budget.marks}
+        return Table(coordinates, self.point)
+
+    def waves(self, table: Table, todo: np.ndarray) -> Iterator[wave.Wave]:
+        """Start the runs whose rows are marked in `todo`, one wave at a time."""
+        for program, settings in self.programs:
+            rows = (settings[:, None] * len(self.seeds) + np.arange(len(self.seeds))).ravel()
+            rows = rows[todo[rows]]
+            size = wave.capacity(program)
+            for first in range(0, len(rows), size):
+                started = wave.Wave(program, rows[first : first + size], table, self.budget)
+                setting, seed = np.divmod(started.rows, len(self.seeds))
+                started.start([self.grid.configs[i] for i in setting], self.seeds[seed])
+                yield started
+                started.release()
+
+    @property
+    def learner_name(self) -> str:
+        name = getattr(self.learner, "__name__", type(self.learner).__name__)
+        return name.removeprefix("jaxrl_fa.")
+
+    def attrs(self) -> dict[str, str]:
+        """What results record about how they were made. netCDF holds text, so dicts are JSON."""
+        packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
+        return {
+            "learner": self.learner_name,
+            "env": self.env.name,
+            "config": json.dumps(describe(self.config)),
+            "protocol": json.dumps(describe(self.env.protocol)),
+            "backend": devices.describe(),
+            "versions": json.dumps({name: version(name) for name in packages}),
+        }
+
+
+def _check_learner(learner: Any, config: Any) -> None:
+    for name in ("init", "update", "predict"):
+        if not callable(getattr(learner, name, None)):
+            raise checks.InputError(f"a learner needs init, update and predict, but {learner!r} has no {name}")
+    expected = getattr(learner, "Config", None)
+    is_ours = getattr(expected, "__module__", "").startswith("jaxrl_fa.")
+    if expected and is_ours and not isinstance(config, expected):
+        given = f"{type(config).__module__}.{type(config).__name__}"
+        raise checks.InputError(f"this learner needs a {expected.__module__}.Config, not a {given}")
+
+
+def _read_seeds(seeds: Any) -> np.ndarray:
+    if not isinstance(seeds, range) and np.ndim(seeds) == 0:
+        return np.arange(checks.whole("seeds", seeds, least=1, most=MAX_RUNS))
+    if not 0 < len(seeds) <= MAX_RUNS:
+        raise checks.InputError(f"seeds must list from 1 to {MAX_RUNS:,} seeds")
+    listed = np.array([checks.whole("a seed", seed, most=2**32 - 1) for seed in np.asarray(seeds)])
+    values, counts = np.unique(listed, return_counts=True)
+    for seed in values[counts > 1]:
+        raise checks.InputError(f"seed {seed} is listed twice, which would count one run as two")
+    return listed
+
+
+def _functions(argument: str, functions: Any) -> dict[str, Any]:
+    if not isinstance(functions or {}, Mapping):
+        raise checks.InputError(f"{argument} must be a dict from names to functions")
+    return {name: checks.function(f"{argument}[{name!r}]", f) for name, f in (functions or {}).items()}
+
+
+def _check_names(names: list[Any]) -> None:
+    for i, name in enumerate(names):
+        if not isinstance(name, str) or not name or "/" in name or "_dim_" in name:
+            raise checks.InputError(f"{name!r} cannot name a result: use text without '/' or '_dim_'")
+        if name in names[:i]:
+            raise checks.InputError(f"the name {name!r} is already used in the results; pick another")

@@ -1,0 +1,166 @@
+"""From an experiment and a config to compiled code for a block of runs."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.runner import chunk, kernel, tracing
+from jaxrl_fa.runner.run import Experiment, Run
+
+# On CPU a block is sized to stay in a core's cache; see `Program.layout`.
+_CPU_BLOCK = 32
+_VMAP_WEIGHT_BYTES = 160_000
+_BLOCK_BYTES = 2**26
+_LOG_BYTES = 2**20
+
+
+def size_in_bytes(tree: Any) -> int:
+    """The memory that a pytree of arrays, or of their shapes, takes."""
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+class Layout(NamedTuple):
+    """How the runs of a block are batched: side by side under `vmap`, or one after another."""
+
+    runs: int
+    vmapped: bool
+    fused: bool
+
+
+class Program:
+    """An experiment traced for configs of one structure. Tracing finds faults before compiling.
+
+    Attributes:
+        run: the shapes of one `Run`.
+        point: the shapes of the values at one point.
+        fingerprint: a hash of all that a run computes.
+    """
+
+    def __init__(self, experiment: Experiment, config: Any) -> None:
+        self.experiment = experiment
+        numbers, structure = jax.tree.flatten(config)
+
+        def start(numbers: list[jax.Array], seed: jax.Array) -> Run:
+            return experiment.start(jax.tree.unflatten(structure, numbers), seed)
+
+        # Each is traced once, here; the loops built from them reuse these traces.
+        self.start = jax.jit(start, inline=True)
+        self.step = jax.jit(lambda run: experiment.step(run), inline=True)
+        self.summarise = jax.jit(lambda run: experiment.summarise(run), inline=True)
+        self.values_are_finite = jax.jit(lambda run: experiment.values_are_finite(run), inline=True)
+
+        started = self.start.trace([as_number(n) for n in numbers], np.uint32(0))
+        self.run: Run = started.out_info
+        stepped, summarised = self.step.trace(self.run), self.summarise.trace(self.run)
+        _check_stable(self.run.state, stepped.out_info.state)
+        self.point: dict[str, Any] = summarised.out_info
+        traces = started, stepped, summarised, self.values_are_finite.trace(self.run)
+        self.fingerprint = tracing.fingerprint(*(traced.jaxpr for traced in traces))
+        self._fits_kernel = kernel.fits(stepped.jaxpr.jaxpr)
+
+    @property
+    def by_episodes(self) -> bool:
+        return self.experiment.by_episodes
+
+    @property
+    def num_envs(self) -> int:
+        return math.prod(self.run.episode_length.shape)
+
+    @property
+    def slots(self) -> int:
+        """How many points a chunk can log."""
+        return min(max(_LOG_BYTES // size_in_bytes(self.point), 1), 512 if self.by_episodes else 128)
+
+    def layout(self, runs: int, workers: int, platform: str) -> Layout:
+        """The fastest way to batch `runs` runs for some workers.
+
+        An accelerator wants the widest `vmap`. A CPU is fastest on one run at a time if the loop
+        is one kernel. If not, `vmap` shares the cost of each launch while the weights stay in
+        cache, unless runs would wait for each other's episodes.
+        """
+        vmapped, fused, most = True, False, runs
+        if platform == "cpu":
+            weights = size_in_bytes(getattr(self.run.state, "params", self.run.state))
+            width = _VMAP_WEIGHT_BYTES // max(weights * self.num_envs, 1)
+            fused = self._fits_kernel
+            vmapped = not fused and not self.by_episodes and width > 1
+            most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(self.run))
+        blocks = workers * math.ceil(runs / (workers * max(most, 1)))
+        size = math.ceil(runs / blocks)
+        return Layout(size, vmapped and size > 1, fused)
+
+    def compiled(self, layout: Layout) -> "Compiled":
+        """The jitted functions, shared with any earlier program that computes the same."""
+        return _compiled(_Key((self.fingerprint, self.by_episodes, layout), self, layout))
+
+
+class Compiled(NamedTuple):
+    """Jitted functions on a block of runs, which is the flat list of the leaves of its `Run`."""
+
+    start: Callable[..., list[jax.Array]]
+    advance: Callable[..., tuple[list[jax.Array], list[jax.Array]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Key:
+    identity: tuple[Any, ...]
+    program: Program = dataclasses.field(compare=False)
+    layout: Layout = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(key: _Key) -> Compiled:
+    program, layout = key.program, key.layout
+    structure = jax.tree.structure(program.run)
+
+    def each_run(function: Callable[..., Any], *block: Any) -> Any:
+        if layout.vmapped:
+            return jax.vmap(function)(*block)
+        if layout.runs > 1:
+            return jax.lax.map(lambda run: function(*run), block)
+        alone = function(*jax.tree.map(lambda leaf: leaf[0], block))  # a loop would copy the run
+        return jax.tree.map(lambda leaf: leaf[None], alone)
+
+    def start(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> list[jax.Array]:
+        runs = each_run(program.start, numbers, seeds)
+        return jax.tree.leaves(runs.replace(unfinished=is_padding))
+
+    def advance(block: list[jax.Array], goal: chunk.Goal) -> tuple[list[jax.Array], list[jax.Array]]:
+        fuse = kernel.fuse if layout.fused else lambda loop: loop
+        runs, log = each_run(
+            lambda run: chunk.advance(program, run, goal, in_company=layout.vmapped, fuse=fuse),
+            jax.tree.unflatten(structure, block),
+        )
+        return jax.tree.leaves(runs), jax.tree.leaves(log)
+
+    options = kernel.COMPILER_OPTIONS if layout.fused else None
+    return Compiled(jax.jit(start), jax.jit(advance, donate_argnums=0, compiler_options=options))
+
+
+def as_number(value: Any) -> np.ndarray:
+    """A leaf of a config as an array of JAX's own precision."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise checks.InputError(
+            f"a config must be a pytree of numbers, but it holds {value!r}; mark that field static "
+            "or derive the config from fa.learner.Config"
+        )
+    return array.astype(jnp.result_type(array))
+
+
+def _check_stable(before: Any, after: Any) -> None:
+    if jax.tree.structure(before) != jax.tree.structure(after):
+        raise checks.InputError("update must return a state of the structure that init gives")
+    for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise checks.InputError(
+                f"update turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "
+                f"into {new.dtype}{list(new.shape)}; it must keep what init gives"
+            )

@@ -1,0 +1,132 @@
+"""One call runs an experiment."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from jaxrl_fa.runner import devices
+from jaxrl_fa.runner.budget import Budget
+from jaxrl_fa.runner.plan import Plan
+from jaxrl_fa.runner.results import Table
+
+STEP_LIMIT = 1_000_000
+
+
+def sweep(
+    learner: Any,
+    config: Any,
+    env: Any,
+    *,
+    seeds: int | Iterable[int] = 1,
+    steps: float | None = None,
+    episodes: float | None = None,
+    points: int | None = None,
+    grid: Mapping[str, Any] | None = None,
+    measure: Mapping[str, Callable[..., Any]] | None = None,
+    track: Mapping[str, Callable[..., Any]] | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
+    step_limit: float = STEP_LIMIT,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run a learner for every seed at every setting of a grid, on all cores or devices.
+
+    Args:
+        learner: any object with `init`, `update` and `predict`, and `act` for control.
+        config: the learner's config.
+        env: what `fa.envs.make` returns or accepts.
+        seeds: a count, or the seeds themselves. A run's randomness depends on its seed alone.
+        steps: the transitions in each run. Give this or `episodes`.
+        episodes: the episodes in each run; each is one point of the results.
+        points: with `steps`, how many points to report; 100 by default.
+        grid: values for fields of the config, such as `{"lam": [0, 0.9]}`. Dots reach nested
+            fields, and a dict in place of the list gives each value a label.
+        measure: functions of the learner's state, taken at each point. One that has an argument
+            named `key` is also given a random key.
+        track: functions of the state and the transition that it is about to learn from,
+            averaged over the steps since the last point.
+        policy: for prediction, the policy to evaluate: "uniform", probabilities of the actions
+            (a vector, or a row for each state), a function from an observation to probabilities
+            or to an action, or a function from a key and an observation to an action.
+        behaviour: for off-policy prediction, the policy that acts.
+        step_limit: with `episodes`, a run stops and is marked `unfinished` once one of its
+            episodes has lasted this many steps.
+        progress: whether to show a progress bar.
+
+    Returns:
+        A Dataset over the grid's names, `seed`, and `episode` or `step`. It holds
+        `episode_return`, `episode_length`, `diverged`, and what was measured and tracked. What
+        was not observed is NaN, so take means with `skipna=False`.
+    """
+    plan = Plan(
+        learner,
+        config,
+        env,
+        seeds=seeds,
+        budget=Budget.read(steps, episodes, points, step_limit),
+        grid=grid,
+        measure=measure,
+        track=track,
+        policy=policy,
+        behaviour=behaviour,
+    )
+    table = plan.table()
+    title = f"{plan.learner_name} on {plan.env.name}, {len(table.steps):,} runs, {devices.describe()}"
+    with Progress(console=Console(stderr=True), disable=not progress) as bar:
+        task = bar.add_task(escape(title), total=1)
+        for wave in plan.waves(table, table.is_active()):
+            for _ in wave.chunks():
+                bar.update(task, completed=_fraction_done(table, plan.budget))
+    _warn_about_stopped_runs(table, plan.budget)
+    return table.dataset(plan.attrs())
+
+
+def train(
+    learner: Any,
+    config: Any,
+    env: Any,
+    *,
+    seed: int = 0,
+    steps: float | None = None,
+    episodes: float | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
+    step_limit: float = STEP_LIMIT,
+) -> Any:
+    """The learner's state after one run: the run that `fa.sweep` would make with this seed."""
+    budget = Budget.read(steps, episodes, None, step_limit)
+    plan = Plan(learner, config, env, seeds=[seed], budget=budget, policy=policy, behaviour=behaviour)
+    table = plan.table()
+    wave = next(plan.waves(table, table.is_active()))
+    for _ in wave.chunks():
+        pass
+    _warn_about_stopped_runs(table, plan.budget)
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf[0]), wave.runs().state)
+
+
+def _fraction_done(table: Table, budget: Budget) -> float:
+    done = table.points if budget.axis == "episode" else table.steps
+    return float(np.where(table.is_active(), done / budget.marks[-1], 1).mean())
+
+
+def _warn_about_stopped_runs(table: Table, budget: Budget) -> None:
+    reasons = {
+        "diverged": "diverged",
+        "unfinished": f"stopped in an episode that reached step_limit={budget.step_limit:,}",
+    }
+    for flag, reason in reasons.items():
+        if count := table.status[flag].sum():
+            warnings.warn(
+                f"{count:,} of {len(table.steps):,} runs {reason}; results.{flag} marks them, and "
+                "their later points are NaN",
+                RuntimeWarning,
+                stacklevel=3,
+            )

@@ -1,0 +1,70 @@
+"""Reading traced programs."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core
+
+
+def cpu_equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
+    """Every operation that a CPU would run, those inside loops and calls included."""
+    for equation in jaxpr.eqns:
+        yield equation
+        inner = list(core.jaxprs_in_params(equation.params))
+        if platforms := equation.params.get("branches_platforms"):
+            inner = [next(j for j, on in zip(inner, platforms, strict=True) if not on or "cpu" in on)]
+        for called in inner:
+            yield from cpu_equations(called)
+
+
+def fingerprint(*programs: core.ClosedJaxpr) -> str:
+    """A hash of what some programs compute: their operations, shapes and constants.
+
+    Unlike the identity of a Python function, it changes when a global that the function reads
+    does, and it is the same in the next process.
+    """
+    digest = hashlib.sha256()
+    for program in programs:
+        for part in _parts(program):
+            digest.update(part if isinstance(part, bytes) else part.encode())
+    return digest.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[str | bytes]:
+    if hasattr(value, "eqns"):
+        yield from _parts(getattr(value, "consts", ()))
+        yield from _jaxpr_parts(getattr(value, "jaxpr", value))
+    elif isinstance(value, tuple | list):
+        yield f"({len(value)}"
+        for item in value:
+            yield from _parts(item)
+    elif isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        yield from _parts(jax.random.key_data(value))
+    elif hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value)
+        yield from (f"{array.dtype}{array.shape}", array.tobytes())
+    elif " at 0x" not in (text := repr(value)):  # rules for autodiff and vmap have only an address
+        yield text
+
+
+def _jaxpr_parts(jaxpr: core.Jaxpr) -> Iterator[str | bytes]:
+    numbers: dict[Any, int] = {}
+
+    def variables(atoms: Any) -> Iterator[str | bytes]:
+        for atom in atoms:
+            if isinstance(atom, core.Literal):
+                yield from _parts(atom.val)
+            else:
+                yield f"%{numbers.setdefault(atom, len(numbers))}"
+            yield f":{getattr(atom.aval, 'dtype', '')}{getattr(atom.aval, 'shape', '')}"
+
+    yield from variables([*jaxpr.constvars, *jaxpr.invars])
+    for equation in jaxpr.eqns:
+        yield equation.primitive.name
+        yield from variables([*equation.invars, *equation.outvars])
+        for name in sorted(equation.params.keys() - {"name", "debug_info"}):
+            yield from _parts(equation.params[name])
+    yield from variables(jaxpr.outvars)

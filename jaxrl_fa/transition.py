@@ -1,0 +1,61 @@
+"""One step of experience, the only thing that a learner is ever given."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+Obs = Any
+"""An observation: an array, or a dict or dataclass of arrays."""
+
+
+class Transition(struct.PyTreeNode, kw_only=True):
+    """(S, A, R, S′, A′), and how the step ended.
+
+    Attributes:
+        obs: S.
+        reward: R.
+        next_obs: S′, the true successor; never the first observation of the next episode.
+        terminated: S′ is terminal, so its value is 0.
+        truncated: the episode was cut short at S′, whose value still counts.
+        action: A, for control.
+        next_action: A′, for learners that declare `needs_next_action`.
+        ratio: ρ = π(A|S) / b(A|S), for off-policy prediction.
+    """
+
+    obs: Obs
+    reward: Any
+    next_obs: Obs
+    terminated: Any
+    truncated: Any
+    action: Any = None
+    next_action: Any = None
+    ratio: Any = None
+
+    @property
+    def done(self) -> jax.Array:
+        """Whether the episode ended, for either reason."""
+        return jnp.logical_or(self.terminated, self.truncated)
+
+
+def join_lists(tree: Any) -> Any:
+    """`tree` with each list or tuple of numbers as one array, where JAX would see many leaves."""
+
+    def is_numbers(node: Any) -> bool:
+        return type(node) in (list, tuple) and all(
+            np.ndim(leaf) == 0 for leaf in jax.tree.leaves(node)
+        )
+
+    return jax.tree.map(lambda x: jnp.array(x) if is_numbers(x) else x, tree, is_leaf=is_numbers)
+
+
+def as_arrays(tree: Any) -> Any:
+    """`tree` as JAX arrays: floats at JAX's default precision, other types as compact as given."""
+
+    def cast(leaf: Any) -> jax.Array:
+        dtype = jnp.result_type(leaf)
+        return jnp.asarray(leaf, float if jnp.issubdtype(dtype, jnp.floating) else dtype)
+
+    return jax.tree.map(cast, join_lists(tree))
