@@ -15,6 +15,8 @@ from .approximators import Approximator as Approximator
 from .approximators import Linear as Linear
 from .approximators import Neural as Neural
 from .checks import InputError as InputError
+from .runner.evaluation import evaluate as evaluate
+from .runner.evaluation import greedy_return as greedy_return
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
 from .transition import Transition as Transition

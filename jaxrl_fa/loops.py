@@ -27,13 +27,7 @@ def select(condition: ArrayLike, if_true: T, if_false: T) -> T:
 
 
 def when(condition: jax.Array, change: Callable[[T], T], value: T) -> T:
-    """`change(value)` if the condition holds, and otherwise `value` at no cost.
-
-    This is a loop of at most one turn: unlike `lax.cond`, it works on `value` in place, and
-    under `vmap` it runs only if some run needs it.
-    """
-
-    def turn(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
-        return jnp.zeros((), bool), change(carry[1])
-
-    return jax.lax.while_loop(lambda carry: carry[0], turn, (condition, value))[1]
+    """`change(value)` if the condition holds, else `value`. Under `vmap` it runs if any run needs it."""
+    return jax.lax.cond(
+        in_any_run(condition), lambda old: select(condition, change(old), old), lambda old: old, value
+    )

@@ -25,14 +25,17 @@ def epsilon_greedy_probabilities(q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
     return epsilon * legal / legal.sum() + (1 - epsilon) * greedy / greedy.sum()
 
 
+@jax.jit(inline=True)
 def epsilon_greedy(key: jax.Array, q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
     """An action drawn from `epsilon_greedy_probabilities`."""
     q = jnp.asarray(q, float)
     bits = randomness.bits(key, 1 + len(q))
     explore = randomness.to_uniform(bits[0]) < epsilon
     candidates = jnp.where(explore, is_legal(q), is_greedy(q))
-    lots = bits[1:] | np.uint32(1)  # the candidate with the highest lot wins, so ties are fair
-    return jax.lax.argmax(jnp.where(candidates, lots, 0), 0, jnp.int32)
+    # Each candidate draws a lot that ends in its own number, and the highest lot wins.
+    number = np.uint32(2 ** (len(q) - 1).bit_length() - 1)
+    lots = (bits[1:] & ~number) | np.arange(len(q), dtype=np.uint32)
+    return ((lots * candidates).max() & number).astype(jnp.int32)
 
 
 def sample(key: jax.Array, probabilities: ArrayLike) -> jax.Array:

@@ -46,13 +46,15 @@ class Linear(Approximator):
             return (vectors.take(params, x.indices) * x.values).sum(-1)
         return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
 
-    def value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
-        x = self._sparse_x(params, obs, action)
-        return super().value(params, obs, action) if x is None else vectors.dot(params, x)
-
     def gradient(self, params: jax.Array, obs: Obs, action: Action) -> Vector:
-        x = self._sparse_x(params, obs, action)
-        return super().gradient(params, obs, action) if x is None else x
+        x = self._x(obs)
+        if not isinstance(x, Sparse):
+            return super().gradient(params, obs, action)
+        values = x.values.astype(params.dtype)
+        if action is None:
+            return x.replace(values=values)
+        row = jnp.clip(action, 0, len(params) - 1)
+        return Sparse(row * x.size + x.indices, values * (row == action), params.size)
 
     def faults(self, obs: Obs) -> dict[str, jax.Array]:
         name = getattr(self.features, "__name__", self.features)
@@ -69,14 +71,3 @@ class Linear(Approximator):
 
     def _x(self, obs: Obs) -> jax.Array | Sparse:
         return feature_maps.evaluate(self.features, obs)
-
-    def _sparse_x(self, params: jax.Array, obs: Obs, action: Action) -> Sparse | None:
-        """x(s, a) as entries of the flattened weights, or None if the features are dense."""
-        x = self._x(obs)
-        if not isinstance(x, Sparse):
-            return None
-        values = x.values.astype(params.dtype)
-        if action is None:
-            return x.replace(values=values)
-        row = jnp.clip(action, 0, len(params) - 1)
-        return Sparse(row * x.size + x.indices, values * (row == action), params.size)

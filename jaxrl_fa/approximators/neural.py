@@ -47,13 +47,13 @@ class Neural(Approximator):
                 "parameters only, such as LayerNorm in place of BatchNorm"
             )
         head = nn.Dense(num_actions or 1).init(head_key, hidden.reshape(-1))["params"]
-        if num_actions is None:
-            head = jax.tree.map(lambda weights: weights[..., 0], head)
+        # A row for each action, as in `Linear`; on CPU its gradient is also faster than a column's.
+        head = jax.tree.map(lambda w: w.T if num_actions else w[..., 0], head)
         return as_arrays({"torso": variables.get("params", {}), "head": head})
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
         hidden: Any = self.module.apply({"params": params["torso"]}, _batch_of_one(obs))
-        return hidden.reshape(-1) @ params["head"]["kernel"] + params["head"]["bias"]
+        return hidden.reshape(-1) @ params["head"]["kernel"].T + params["head"]["bias"]
 
 
 def _batch_of_one(obs: Obs) -> Obs:

@@ -69,11 +69,12 @@ class GymnaxEnv(Env):
 
 @functools.lru_cache(maxsize=32)
 def _common_dtypes(env: GymnaxEnv, _precision: np.dtype) -> Any:
-    def reset_and_step(key: jax.Array) -> tuple[Any, Any]:
+    def reset_and_step() -> tuple[Any, Any]:
+        key = jax.random.key(0)
         first = jax.tree.map(jnp.asarray, env._reset(key))
         return first, env._step(key, first[0], env.action_space.sample(key))[:2]
 
-    first, second = jax.eval_shape(reset_and_step, jax.random.key(0))
+    first, second = jax.eval_shape(reset_and_step)
     return jax.tree.map(lambda a, b: a.dtype if a.dtype == b.dtype else jnp.result_type(a, b), first, second)
 
 

@@ -52,18 +52,29 @@ class TileCoding(BoxFeatures):
     def _tiles_per_side(self) -> list[int]:
         return (self.per_dimension("tiles") + (self.tilings > 1)).tolist()
 
+    @property
+    def _shifts(self) -> np.ndarray:
+        """The shift of each tiling along each dimension, in units of 1/tilings of a tile."""
+        odd = (n for n in itertools.count(1, 2) if math.gcd(n, self.tilings) == 1)
+        displacement = list(itertools.islice(odd, self.dimensions))
+        return (np.outer(displacement, range(self.tilings)) % self.tilings).astype(np.uint32)
+
+    @property
+    def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
+        """The number of each tiling's first tile, and what a step along each dimension adds."""
+        if self.hash_size:
+            numbers = np.random.RandomState(0).randint(2**32, size=self.tilings + self.dimensions, dtype=np.uint32)
+            return numbers[: self.tilings], numbers[self.tilings :] | 1
+        sizes = np.cumprod([1, *self._tiles_per_side[::-1]], dtype=np.uint32)[::-1]
+        return np.arange(self.tilings, dtype=np.uint32) * sizes[0], sizes[1:]
+
+    @jax.jit(inline=True)
     def encode(self, obs: Obs) -> Sparse:
-        # In units of 1/tilings of a tile, every shift and every tile's edge is a whole number.
         span = self.per_dimension("tiles") * self.tilings
         point = jnp.minimum(self.position(obs, span).astype(jnp.uint32), (span - 1).astype(np.uint32))
-        tiling = np.arange(self.tilings)
-        strides = (n for n in itertools.count(1, 2) if math.gcd(n, self.tilings) == 1)
-
-        index = jnp.asarray(tiling, jnp.uint32)
-        for coordinate, side, stride in zip(point, self._tiles_per_side, strides, strict=False):
-            shift = (tiling * stride % self.tilings).astype(np.uint32)
-            tile = (coordinate + shift) // self.tilings
-            index = (randomness.scramble(index + 1) if self.hash_size else index * side) + tile
+        tiles = (point[:, None] + self._shifts) // self.tilings
+        first, strides = self._numbering
+        index = (tiles * strides[:, None]).sum(0, dtype=jnp.uint32) + first
         if self.hash_size:
             index = randomness.scramble(index) % self.hash_size
         return Sparse(index.astype(jnp.int32), jnp.ones(self.tilings, bool), self.size)

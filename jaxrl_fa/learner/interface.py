@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, policies
+from jaxrl_fa import checks
 from jaxrl_fa.learner.state import State
 from jaxrl_fa.transition import Obs, Transition, as_arrays, join_lists
 
@@ -86,7 +86,7 @@ def _predict(state: State, obs: Obs) -> tuple[jax.Array, Faults]:
 @_raising
 def _act(state: State, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
     obs = as_arrays(obs)
-    return policies.epsilon_greedy(key, state.values(obs), state.epsilon), state.config.approximator.faults(obs)
+    return state.choose(key, obs, state.epsilon), state.config.approximator.faults(obs)
 
 
 def predict(state: State, obs: Obs) -> jax.Array:

@@ -9,7 +9,7 @@ import optax
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxrl_fa import checks, loops, optimizers, schedules, vectors
+from jaxrl_fa import checks, loops, optimizers, policies, schedules, vectors
 from jaxrl_fa.approximators.base import Action
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 from jaxrl_fa.vectors import Vector
@@ -79,6 +79,10 @@ class State(struct.PyTreeNode):
     def gradient(self, obs: Obs, action: Action = None) -> Vector:
         """∇q̂(obs, action, w), or ∇v̂(obs, w)."""
         return self.config.approximator.gradient(self.params, obs, action)
+
+    def choose(self, key: jax.Array, obs: Obs, epsilon: ArrayLike) -> jax.Array:
+        """An ε-greedy action, with ties broken at random."""
+        return policies.epsilon_greedy(key, self.values(obs), epsilon)
 
     def ascend(self, error: ArrayLike, direction: Vector, only_if: jax.Array | None = None) -> Self:
         """w ← w + α · error · direction, through the optimiser if there is one."""

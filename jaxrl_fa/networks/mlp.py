@@ -11,10 +11,11 @@ from jaxrl_fa.transition import Obs
 
 
 class MLP(nn.Module):
-    """Dense layers of the widths in `hidden`, each followed by the activation."""
+    """Dense layers of the widths in `hidden`, each with an optional layer norm and the activation."""
 
     hidden: Sequence[int] = (64, 64)
     activation: Callable[[jax.Array], jax.Array] = nn.relu
+    layer_norm: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", checks.each(checks.count)("hidden", self.hidden))
@@ -23,6 +24,9 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, obs: Obs) -> jax.Array:
         x = jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(obs)])
+        batch = len(x)
+        x = x[0] if batch == 1 else x  # under vmap, a spare axis costs a transpose in each gradient
         for width in self.hidden:
-            x = self.activation(nn.Dense(width)(x))
-        return x
+            x = nn.Dense(width)(x)
+            x = self.activation(nn.LayerNorm()(x) if self.layer_norm else x)
+        return x.reshape(batch, -1)

@@ -102,7 +102,10 @@ class Program:
 
 
 class Compiled(NamedTuple):
-    """Jitted functions on a block of runs, which is the flat list of the leaves of its `Run`."""
+    """Jitted functions on a block of runs, which is the flat list of the leaves of its `Run`.
+
+    A block of one run has no leading axis, because taking that away would copy its replay buffer.
+    """
 
     start: Callable[..., list[jax.Array]]
     advance: Callable[..., tuple[list[jax.Array], list[jax.Array]]]
@@ -123,10 +126,7 @@ def _compiled(key: _Key) -> Compiled:
     def each_run(function: Callable[..., Any], *block: Any) -> Any:
         if layout.vmapped:
             return jax.vmap(function)(*block)
-        if layout.runs > 1:
-            return jax.lax.map(lambda run: function(*run), block)
-        alone = function(*jax.tree.map(lambda leaf: leaf[0], block))  # a loop would copy the run
-        return jax.tree.map(lambda leaf: leaf[None], alone)
+        return jax.lax.map(lambda run: function(*run), block) if layout.runs > 1 else function(*block)
 
     def start(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> list[jax.Array]:
         runs = each_run(program.start, numbers, seeds)

@@ -55,11 +55,11 @@ class Table:
         """Take in a chunk of the runs in `rows`. Any further runs in the block are padding."""
         before = self.points[rows]
         for name, column in self.status.items():
-            column[rows] = np.array(getattr(runs, name))[: len(rows)]
+            column[rows] = np.array(getattr(runs, name), ndmin=1)[: len(rows)]
         logged = self.points[rows] - before
         run, slot = np.nonzero(np.arange(logged.max()) < logged[:, None])
         for name, values in log.items():
-            self.values[name][rows[run], before[run] + slot] = np.asarray(values)[run, slot]
+            self.values[name][rows[run], before[run] + slot] = values[run, slot]
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
         """The table over its coordinates. It shares the table's memory."""

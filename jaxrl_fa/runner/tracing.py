@@ -1,5 +1,6 @@
 """Reading traced programs."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from typing import Any
@@ -45,7 +46,7 @@ def _parts(value: Any) -> Iterator[str | bytes]:
         yield from _parts(jax.random.key_data(value))
     elif hasattr(value, "__array__") and not isinstance(value, type):
         array = np.asarray(value)
-        yield from (f"{array.dtype}{array.shape}", array.tobytes())
+        yield from (_type_name(array.dtype, array.shape), array.tobytes())
     elif " at 0x" not in (text := repr(value)):  # rules for autodiff and vmap have only an address
         yield text
 
@@ -59,7 +60,7 @@ def _jaxpr_parts(jaxpr: core.Jaxpr) -> Iterator[str | bytes]:
                 yield from _parts(atom.val)
             else:
                 yield f"%{numbers.setdefault(atom, len(numbers))}"
-            yield f":{getattr(atom.aval, 'dtype', '')}{getattr(atom.aval, 'shape', '')}"
+            yield _type_name(getattr(atom.aval, "dtype", None), getattr(atom.aval, "shape", None))
 
     yield from variables([*jaxpr.constvars, *jaxpr.invars])
     for equation in jaxpr.eqns:
@@ -68,3 +69,8 @@ def _jaxpr_parts(jaxpr: core.Jaxpr) -> Iterator[str | bytes]:
         for name in sorted(equation.params.keys() - {"name", "debug_info"}):
             yield from _parts(equation.params[name])
     yield from variables(jaxpr.outvars)
+
+
+@functools.cache  # printing a dtype is slow
+def _type_name(dtype: Any, shape: Any) -> str:
+    return f":{dtype}{shape}"

@@ -49,7 +49,7 @@ class Wave:
     def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
         size = self._layout.runs
         for number, first in enumerate(range(0, len(self.rows), size)):
-            index = np.arange(first, first + size)
+            index = np.arange(first, first + size) if size > 1 else np.int64(first)
             device = self._workers[number % len(self._workers)]
             part = jax.tree.map(lambda column, i=index: column.take(i, 0, mode="clip"), columns)
             leaves = build(*jax.device_put((*part, index >= len(self.rows)), device))
@@ -75,9 +75,13 @@ class Wave:
         block.leaves, log = self._code.advance(block.leaves, goal)
         run: Run = jax.tree.unflatten(self._structure, block.leaves)
         for fault, found in run.faults.items():
-            for row in block.rows[np.array(found)[: len(block.rows)]]:
+            for row in block.rows[np.array(found, ndmin=1)[: len(block.rows)]]:
                 raise checks.InputError(f"{fault} (in the run with {self.table.label(row)})")
-        self.table.record(block.rows, run, dict(zip(sorted(self.program.point), log, strict=True)))
+        points = {name: self._on_host(x) for name, x in zip(sorted(self.program.point), log, strict=True)}
+        self.table.record(block.rows, run, points)
+
+    def _on_host(self, leaf: jax.Array) -> np.ndarray:
+        return np.asarray(leaf) if self._layout.runs > 1 else np.asarray(leaf)[None]
 
     def release(self) -> None:
         """Free the runs' memory for the next wave."""
@@ -90,7 +94,7 @@ class Wave:
             if jax.dtypes.issubdtype(parts[0].dtype, jax.dtypes.prng_key):
                 data = join(*map(jax.random.key_data, parts))
                 return jax.random.wrap_key_data(data, impl=jax.random.key_impl(parts[0]))
-            return np.concatenate(parts)[: len(self.rows)]
+            return np.concatenate(list(map(self._on_host, parts)))[: len(self.rows)]
 
         return jax.tree.unflatten(self._structure, map(join, *(block.leaves for block in self._blocks)))
 
