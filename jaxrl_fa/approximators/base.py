@@ -28,11 +28,15 @@ class Approximator(Settings):
 
     def value(self, params: Vector, obs: Obs, action: Action) -> jax.Array:
         """q̂(obs, action), or v̂(obs)."""
-        values = self.values(params, obs)
-        if action is None:
-            return values
-        # Unlike indexing, this has no scatter in its gradient, and a bad action picks nothing.
-        return jnp.where(jnp.arange(len(values)) == action, values, 0).sum()
+        return pick(self.values(params, obs), action)
+
+    def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
+        """`values` for each of a batch of observations."""
+        return jax.vmap(self.values, (None, 0))(params, obs)
+
+    def batch_value(self, params: Vector, obs: Obs, action: Action) -> jax.Array:
+        """`value` for each of a batch of observations and actions."""
+        return pick(self.batch_values(params, obs), action)
 
     def gradient(self, params: Vector, obs: Obs, action: Action) -> Vector:
         """The gradient of `value` in the weights, which may be `Sparse`."""
@@ -42,8 +46,7 @@ class Approximator(Settings):
         self, params: Vector, obs: Obs, action: Action, loss: Callable[[jax.Array], jax.Array]
     ) -> Vector:
         """The gradient in the weights of `loss(values of a batch)`. It is sparse if `gradient` is."""
-        values = jax.vmap(self.value, (None, 0, 0))
-        gradients = jax.vmap(self.gradient, (None, 0, 0))
+        values, gradients = self.batch_value, jax.vmap(self.gradient, (None, 0, 0))
         if self.is_linear and isinstance(jax.eval_shape(gradients, params, obs, action), Sparse):
             slopes = jax.grad(loss)(values(params, obs, action))
             return vectors.scale(slopes[:, None], gradients(params, obs, action))
@@ -61,6 +64,13 @@ class Approximator(Settings):
     def is_binary(self, obs: Obs) -> bool:
         """Whether the gradient holds only 0 and 1, for observations of this shape and type."""
         return False
+
+
+def pick(values: jax.Array, action: Action) -> jax.Array:
+    """The value of `action`. Unlike indexing, its gradient needs no scatter, and it never clamps."""
+    if action is None:
+        return values
+    return jnp.where(jnp.arange(values.shape[-1]) == jnp.asarray(action)[..., None], values, 0).sum(-1)
 
 
 def check(name: str, value: Any) -> Approximator:

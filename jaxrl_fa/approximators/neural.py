@@ -1,6 +1,7 @@
 """Neural value functions (Sutton and Barto, section 9.7)."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import flax.linen as nn
@@ -11,6 +12,8 @@ from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.settings import hashable
 from jaxrl_fa.transition import Obs, as_arrays
 from jaxrl_fa.vectors import Vector
+
+_LECUN_NORMAL = nn.initializers.lecun_normal()
 
 
 def _with_tuples(value: Any) -> Any:
@@ -33,12 +36,20 @@ class Neural(Approximator):
 
     Attributes:
         module: any linen module whose only variables are its parameters. It is called on a
-            batch of one observation, and its output is flattened.
+            batch of one observation, and its output is flattened. If its attribute
+            `takes_batches` is true, it is given minibatches whole instead of under `vmap`.
+        dueling: the top layer gives a state value and advantages, and q = v + a − mean(a)
+            (Wang et al. 2016). Both read the same torso.
+        head_init: the initialiser of the top layer's weights.
     """
 
     module: Annotated[nn.Module, _check_module]
+    dueling: Annotated[bool, checks.flag] = False
+    head_init: Annotated[Callable[..., jax.Array], checks.function] = _LECUN_NORMAL
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
+        if self.dueling and num_actions is None:
+            raise checks.InputError("a dueling head needs one output for each action")
         torso_key, head_key = jax.random.split(key)
         hidden, variables = self.module.init_with_output(torso_key, _batch_of_one(obs))
         for collection in variables.keys() - {"params"}:
@@ -46,14 +57,30 @@ class Neural(Approximator):
                 f"the module keeps {collection!r}, which no learner updates; use a module with "
                 "parameters only, such as LayerNorm in place of BatchNorm"
             )
-        head = nn.Dense(num_actions or 1).init(head_key, hidden.reshape(-1))["params"]
+        outputs = num_actions + self.dueling if num_actions else 1
+        head = nn.Dense(outputs, kernel_init=self.head_init).init(head_key, hidden.reshape(-1))["params"]
         # A row for each action, as in `Linear`; on CPU its gradient is also faster than a column's.
         head = jax.tree.map(lambda w: w.T if num_actions else w[..., 0], head)
         return as_arrays({"torso": variables.get("params", {}), "head": head})
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
-        hidden: Any = self.module.apply({"params": params["torso"]}, _batch_of_one(obs))
-        return hidden.reshape(-1) @ params["head"]["kernel"].T + params["head"]["bias"]
+        return self._head(params, self._torso(params, _batch_of_one(obs)).reshape(-1))
+
+    def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
+        if not getattr(self.module, "takes_batches", False):
+            return super().batch_values(params, obs)
+        hidden = self._torso(params, obs)
+        return self._head(params, hidden.reshape(len(hidden), -1))
+
+    def _torso(self, params: Vector, obs: Obs) -> Any:
+        return self.module.apply({"params": params["torso"]}, obs)
+
+    def _head(self, params: Vector, hidden: jax.Array) -> jax.Array:
+        outputs = hidden @ params["head"]["kernel"].T + params["head"]["bias"]
+        if not self.dueling:
+            return outputs
+        value, advantages = outputs[..., -1:], outputs[..., :-1]
+        return value + advantages - advantages.mean(-1, keepdims=True)
 
 
 def _batch_of_one(obs: Obs) -> Obs:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from jaxrl_fa import checks, learner, loops, returns, schedules
+from jaxrl_fa.approximators.base import pick
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, NumEnvs, Optimizer, StepSize
 from jaxrl_fa.learner.replaying import LearningStarts, TrainPeriod
@@ -60,7 +61,8 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
 def td_error(state: State, transition: Transition) -> jax.Array:
     """δ = R + γ maxₐ q̂(S′, a, w⁻) − q̂(S, A, w), for one transition."""
     t = _clipped(state, state.read(transition))
-    return _target(state, t, state.config.gamma) - state.value(t.obs, t.action)
+    batch = jax.tree.map(lambda leaf: leaf[None], t)
+    return _targets(state, batch, state.config.gamma)[0] - state.value(t.obs, t.action)
 
 
 @learner.update_rule
@@ -77,16 +79,18 @@ def update(state: State, transition: Transition) -> State:
     return state.replace(target_params=target_params, target_clock=clock)
 
 
-def _target(state: State, t: Transition, discount: jax.Array) -> jax.Array:
-    q = state.config.approximator.values(state.target_params, t.next_obs)
-    next_value = q[state.values(t.next_obs).argmax()] if state.config.double else q.max()
-    return returns.one_step(t, discount, next_value)
+def _targets(state: State, batch: Transition, discounts: jax.Array) -> jax.Array:
+    values = state.config.approximator.batch_values
+    q = values(state.target_params, batch.next_obs)
+    if state.config.double:
+        return returns.one_step(batch, discounts, pick(q, values(state.params, batch.next_obs).argmax(1)))
+    return returns.one_step(batch, discounts, q.max(1))
 
 
 def _loss_gradient(state: State, key: jax.Array) -> Vector:
     config = state.config
     batch, discounts = state.replay.sample_n_step(key, config.batch_size, config.n, config.gamma)
-    targets = jax.vmap(_target, (None, 0, 0))(state, batch, discounts)
+    targets = _targets(state, batch, discounts)
     return config.approximator.loss_gradient(
         state.params, batch.obs, batch.action, lambda q: _LOSSES[config.loss](q, targets).mean()
     )

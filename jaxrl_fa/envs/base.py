@@ -11,13 +11,17 @@ from jaxrl_fa.transition import Obs
 
 
 class Outcome(NamedTuple):
-    """What an action led to. `obs` is the true successor, also at the end of an episode."""
+    """What an action led to. `obs` is the true successor, also at the end of an episode.
+
+    `lost_life` is a terminal state for the learner in a game that goes on, and is scored, whole.
+    """
 
     state: Any
     obs: Obs
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
+    lost_life: jax.Array | bool = False
 
 
 class Env(abc.ABC):

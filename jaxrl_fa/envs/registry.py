@@ -7,12 +7,13 @@ from typing import Any
 import gymnax
 
 from jaxrl_fa import checks
+from jaxrl_fa.envs import atari, minatar
 from jaxrl_fa.envs.adapter import adapt
 from jaxrl_fa.envs.base import Env
 
 
 def names() -> list[str]:
-    """The names that `make` knows."""
+    """The names that `make` knows, besides those of Atari games such as "ALE/Pong-v5"."""
     return sorted(gymnax.registered_envs)
 
 
@@ -34,7 +35,13 @@ def make(
         return env
     arguments = {}
     if isinstance(env, str):
-        name = checks.one_of(*names())("environment", env)
+        is_atari = env.upper().startswith("ALE/")
+        name = env if is_atari else checks.one_of(*names())("environment", env)
+        if is_atari or name in minatar.NAMES:
+            if params is not None:
+                raise checks.InputError(f"{name} takes options such as protocol=, not params")
+            options |= {} if max_steps is ... else {"max_steps": max_steps}
+            return (atari.Atari if is_atari else minatar.MinAtar)(name, **options)
         env = gymnax.make(name)[0]
         accepted = inspect.signature(type(env)).parameters
         arguments = {key: options.pop(key) for key in list(options) if key in accepted}

@@ -1,5 +1,7 @@
 """Ready-made torsos for `fa.Neural`."""
 
+from jaxrl_fa.networks.conv import Conv
 from jaxrl_fa.networks.mlp import MLP
+from jaxrl_fa.networks.pixels import MinAtar, Nature
 
-__all__ = ["MLP"]
+__all__ = ["MLP", "Conv", "MinAtar", "Nature"]

@@ -1,6 +1,7 @@
 """The fully connected torso."""
 
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -12,6 +13,8 @@ from jaxrl_fa.transition import Obs
 
 class MLP(nn.Module):
     """Dense layers of the widths in `hidden`, each with an optional layer norm and the activation."""
+
+    takes_batches: ClassVar[bool] = True
 
     hidden: Sequence[int] = (64, 64)
     activation: Callable[[jax.Array], jax.Array] = nn.relu
@@ -25,7 +28,7 @@ class MLP(nn.Module):
     def __call__(self, obs: Obs) -> jax.Array:
         x = jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(obs)])
         batch = len(x)
-        x = x[0] if batch == 1 else x  # under vmap, a spare axis costs a transpose in each gradient
+        x = x[0] if batch == 1 else x  # products with a vector are faster
         for width in self.hidden:
             x = nn.Dense(width)(x)
             x = self.activation(nn.LayerNorm()(x) if self.layer_norm else x)

@@ -63,6 +63,13 @@ class Program:
         self.point: dict[str, Any] = summarised.out_info
         traces = started, stepped, summarised, self.values_are_finite.trace(self.run)
         self.fingerprint = tracing.fingerprint(*(traced.jaxpr for traced in traces))
+        # What a host callback computes is not in the trace, so code is shared only with its like.
+        self._callbacks = tuple(
+            equation.params.get("callback")
+            for traced in traces
+            for equation in tracing.cpu_equations(traced.jaxpr.jaxpr)
+            if "callback" in equation.primitive.name
+        )
         self._fits_kernel = kernel.fits(stepped.jaxpr.jaxpr)
 
     @property
@@ -98,7 +105,7 @@ class Program:
 
     def compiled(self, layout: Layout) -> "Compiled":
         """The jitted functions, shared with any earlier program that computes the same."""
-        return _compiled(_Key((self.fingerprint, self.by_episodes, layout), self, layout))
+        return _compiled(_Key((self.fingerprint, self._callbacks, self.by_episodes, layout), self, layout))
 
 
 class Compiled(NamedTuple):

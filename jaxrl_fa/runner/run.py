@@ -115,7 +115,7 @@ class Experiment:
                 reward=out.reward,
                 next_obs=out.obs,
                 next_action=act(run.state, nth_key(keys.act, t), out.obs) if self._looks_ahead else None,
-                terminated=out.terminated,
+                terminated=out.terminated | out.lost_life,
                 truncated=out.truncated,
                 ratio=self.behaviour.ratio(obs, action),
             )

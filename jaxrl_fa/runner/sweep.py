@@ -35,6 +35,7 @@ def sweep(
     policy: Any = None,
     behaviour: Any = None,
     step_limit: float = STEP_LIMIT,
+    callback: Callable[[xr.Dataset], Any] | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """Run a learner for every seed at every setting of a grid, on all cores or devices.
@@ -59,6 +60,7 @@ def sweep(
         behaviour: for off-policy prediction, the policy that acts.
         step_limit: with `episodes`, a run stops and is marked `unfinished` once one of its
             episodes has lasted this many steps.
+        callback: called after each chunk with the results so far, for your own logger.
         progress: whether to show a progress bar.
 
     Returns:
@@ -78,15 +80,17 @@ def sweep(
         policy=policy,
         behaviour=behaviour,
     )
-    table = plan.table()
+    table, attrs = plan.table(), plan.attrs()
     title = f"{plan.learner_name} on {plan.env.name}, {len(table.steps):,} runs, {devices.describe()}"
     with Progress(console=Console(stderr=True), disable=not progress) as bar:
         task = bar.add_task(escape(title), total=1)
         for wave in plan.waves(table, table.is_active()):
             for _ in wave.chunks():
                 bar.update(task, completed=_fraction_done(table, plan.budget))
+                if callback is not None:
+                    callback(table.dataset(attrs))
     _warn_about_stopped_runs(table, plan.budget)
-    return table.dataset(plan.attrs())
+    return table.dataset(attrs)
 
 
 def train(

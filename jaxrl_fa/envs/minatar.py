@@ -1,0 +1,77 @@
+"""MinAtar under its published protocol (Young and Tian 2019), on gymnax's games."""
+
+import dataclasses
+from typing import Annotated, Any
+
+import gymnax
+import jax
+import jax.numpy as jnp
+from gymnax.environments.minatar import MinAsterix
+
+from jaxrl_fa import checks, randomness
+from jaxrl_fa.envs.adapter import GymnaxEnv
+from jaxrl_fa.envs.base import Outcome
+from jaxrl_fa.settings import Settings
+from jaxrl_fa.transition import Obs
+
+NAMES = tuple(f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"))
+
+
+class Protocol(Settings):
+    """The choices that papers differ on.
+
+    Attributes:
+        sticky: the chance that the previous action is repeated instead of the chosen one.
+        all_actions: all 6 actions, or only those that the game uses.
+        original_rules: correct gymnax's games where they depart from the `minatar` package.
+        max_steps: the time limit. Freeway ends after 2,500 steps by its own rules.
+    """
+
+    sticky: Annotated[float, checks.fraction] = 0.1
+    all_actions: Annotated[bool, checks.flag] = True
+    original_rules: Annotated[bool, checks.flag] = True
+    max_steps: Annotated[int | None, checks.optional(checks.count)] = None
+
+
+class Asterix(MinAsterix):
+    """gymnax's Asterix can spawn into an occupied row and erase what is there; this one cannot."""
+
+    def step_env(self, key: jax.Array, state: Any, action: Any, params: Any) -> Any:
+        side_key, gold_key, row_key = jax.random.split(key, 3)
+        free, due = state.entities[:, 4] == 0, state.spawn_timer == 0
+        slot = jnp.where(free, jax.random.uniform(row_key, free.shape), -1).argmax()
+        rightward, gold = jax.random.bernoulli(side_key), jax.random.bernoulli(gold_key, 1 / 3)
+        entity = jnp.array([9 * ~rightward, slot + 1, rightward, gold, 1], state.entities.dtype)
+        state = state.replace(
+            entities=jnp.where(due & free.any(), state.entities.at[slot].set(entity), state.entities),
+            spawn_timer=jnp.where(due, state.spawn_speed, state.spawn_timer),
+        )
+        return super().step_env(key, state, action, params)  # which finds that no spawn is due
+
+
+_CORRECTED = {"Asterix-MinAtar": Asterix}
+
+
+class MinAtar(GymnaxEnv):
+    """One game, with bool observations. `protocol` is "published" or "gymnax"."""
+
+    def __init__(self, name: str, protocol: str = "published", **options: Any) -> None:
+        game, params = gymnax.make(name)
+        rules = Protocol()
+        if checks.one_of("published", "gymnax")("protocol", protocol) == "gymnax":
+            rules = Protocol(0, False, False, params.max_steps_in_episode)
+        self.rules = rules = rules.replace(**options)
+        kind = _CORRECTED.get(name, type(game)) if rules.original_rules else type(game)
+        params = params.replace(max_steps_in_episode=rules.max_steps or checks.MAX_COUNT)
+        game = kind(use_minimal_action_set=not rules.all_actions)
+        super().__init__(game, params, dataclasses.asdict(rules))
+
+    def _reset(self, key: jax.Array) -> tuple[Any, Obs]:
+        state, obs = super()._reset(key)
+        return (state, jnp.zeros((), jnp.int32)), obs.astype(bool)
+
+    def _step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
+        game, last_action = state
+        action = jnp.where(randomness.uniform(key) < self.rules.sticky, last_action, action)
+        out = super()._step(key, game, action)
+        return out._replace(state=(out.state, action), obs=out.obs.astype(bool))
