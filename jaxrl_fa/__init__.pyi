@@ -1,7 +1,9 @@
 from . import analysis as analysis
 from . import control as control
 from . import envs as envs
+from . import exact as exact
 from . import features as features
+from . import fitting as fitting
 from . import learner as learner
 from . import networks as networks
 from . import policies as policies
@@ -11,10 +13,16 @@ from . import returns as returns
 from . import schedules as schedules
 from . import traces as traces
 from . import vectors as vectors
+from .approximators import ActionInput as ActionInput
+from .approximators import Afterstates as Afterstates
 from .approximators import Approximator as Approximator
 from .approximators import Linear as Linear
+from .approximators import Masked as Masked
+from .approximators import NearestNeighbours as NearestNeighbours
 from .approximators import Neural as Neural
+from .approximators import Regressor as Regressor
 from .checks import InputError as InputError
+from .envs.playing import collect as collect
 from .runner.evaluation import evaluate as evaluate
 from .runner.evaluation import greedy_return as greedy_return
 from .runner.sweep import sweep as sweep

@@ -130,7 +130,9 @@ def probabilities(name: str, value: Any) -> np.ndarray:
     """An array that is a probability distribution along its last axis."""
     array = np.atleast_1d(finite_array(name, value))
     if (array < 0).any():
-        raise InputError(f"{name} has a negative probability at {np.argwhere(array < 0)[0].tolist()}")
+        raise InputError(
+            f"{name} has a negative probability at {np.argwhere(array < 0)[0].tolist()}"
+        )
     totals = array.sum(-1, keepdims=True)
     wrong = np.argwhere(abs(totals - 1) > 1e-5)  # leaves room for float32 input
     if len(wrong):

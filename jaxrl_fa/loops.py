@@ -29,5 +29,23 @@ def select(condition: ArrayLike, if_true: T, if_false: T) -> T:
 def when(condition: jax.Array, change: Callable[[T], T], value: T) -> T:
     """`change(value)` if the condition holds, else `value`. Under `vmap` it runs if any run needs it."""
     return jax.lax.cond(
-        in_any_run(condition), lambda old: select(condition, change(old), old), lambda old: old, value
+        in_any_run(condition),
+        lambda old: select(condition, change(old), old),
+        lambda old: old,
+        value,
     )
+
+
+def repeat(count: ArrayLike, turn: Callable[[jax.Array, T], T], value: T) -> T:
+    """`value = turn(i, value)` for each i below `count`, at no cost if that is 0.
+
+    Under `vmap` every run takes as many turns as the one with most, so `turn` must do no harm
+    once i reaches its own count. That spares a select over all of `value` at every turn.
+    """
+    if isinstance(count, int):
+        return jax.lax.fori_loop(jnp.int32(0), count, turn, value)
+    return jax.lax.while_loop(
+        lambda carry: in_any_run(carry[0] < count),
+        lambda carry: (carry[0] + 1, turn(*carry)),
+        (jnp.zeros((), jnp.int32), value),
+    )[1]

@@ -38,6 +38,11 @@ def epsilon_greedy(key: jax.Array, q: ArrayLike, epsilon: ArrayLike) -> jax.Arra
     return ((lots * candidates).max() & number).astype(jnp.int32)
 
 
+def expectation(q: jax.Array, probabilities: jax.Array) -> jax.Array:
+    """Σₐ π(a) q(a), over the legal actions."""
+    return jnp.where(is_legal(q), probabilities * q, 0).sum()
+
+
 def sample(key: jax.Array, probabilities: ArrayLike) -> jax.Array:
     """An index drawn from `probabilities`."""
     cumulative = jnp.cumsum(jnp.asarray(probabilities, float))

@@ -43,8 +43,16 @@ def to_index(bits: jax.Array, size: ArrayLike) -> jax.Array:
     return (bits % jnp.maximum(size, 1).astype(jnp.uint32)).astype(jnp.int32)
 
 
+def split(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """A key to use now, and a stream for `nth_key` whose type is the same for any kind of key."""
+    now, stream = jax.random.split(key)
+    return now, jax.random.wrap_key_data(
+        jax.random.bits(stream, (2,), jnp.uint32), impl="threefry2x32"
+    )
+
+
 def nth_key(key: jax.Array, n: ArrayLike) -> jax.Array:
-    """Key `n` of the stream that starts at `key`, which must come from `jax.random.split`.
+    """Key `n` of the stream that starts at `key`, which must be a random one.
 
     Threefry is a block cipher, so consecutive keys give independent numbers without hashing.
     """

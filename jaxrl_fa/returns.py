@@ -1,13 +1,90 @@
-"""Targets: what a value estimate is moved toward."""
+"""Targets: what a value estimate is moved toward. Gradients treat them as constants."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxrl_fa import checks
 from jaxrl_fa.transition import Transition
 
 
 def one_step(transition: Transition, gamma: ArrayLike, next_value: ArrayLike) -> jax.Array:
-    """R + γ v(S′), where a terminal state is worth 0 and the target counts as a constant."""
+    """R + γ v(S′), where a terminal state is worth 0."""
     next_value = jnp.where(transition.terminated, 0, next_value)
     return jax.lax.stop_gradient(transition.reward + gamma * next_value)
+
+
+def lambda_step(
+    transition: Transition,
+    gamma: ArrayLike,
+    lam: ArrayLike,
+    next_value: ArrayLike,
+    next_return: ArrayLike,
+) -> jax.Array:
+    """G = R + γ [(1 − λ) v(S′) + λ G′] (12.18). At an episode's end there is no G′, and v(S′) stands in."""
+    blend = jnp.where(transition.done, next_value, (1 - lam) * next_value + lam * next_return)
+    return one_step(transition, gamma, blend)
+
+
+def lambda_returns(
+    rewards: ArrayLike,
+    next_values: ArrayLike,
+    gamma: ArrayLike,
+    lam: ArrayLike,
+    terminated: ArrayLike = False,
+    truncated: ArrayLike = False,
+) -> jax.Array:
+    """The λ-return from each step of a trajectory, which may hold several episodes.
+
+    Args:
+        rewards: R, with time as the first axis.
+        next_values: v(S′) for each step. The last step bootstraps from it, unless it terminated.
+        terminated, truncated: how each step ended, if it ended an episode.
+    """
+    rewards = jnp.asarray(rewards, float)
+    if not rewards.ndim or not len(rewards):
+        raise checks.InputError("rewards must have a time axis with at least one step")
+    gamma, lam = _fraction("gamma", gamma), _fraction("lam", lam)
+    next_values = _like(rewards, "next_values", next_values, float)
+    terminated = _like(rewards, "terminated", terminated, bool)
+    truncated = _like(rewards, "truncated", truncated, bool).at[-1].set(True)
+    steps = Transition(
+        obs=None, next_obs=None, reward=rewards, terminated=terminated, truncated=truncated
+    )
+
+    def back(
+        next_return: jax.Array, step: tuple[Transition, jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
+        result = lambda_step(step[0], gamma, lam, step[1], next_return)
+        return result, result
+
+    return jax.lax.scan(back, jnp.zeros_like(rewards[0]), (steps, next_values), reverse=True)[1]
+
+
+def discounted_returns(
+    rewards: ArrayLike,
+    gamma: ArrayLike,
+    terminated: ArrayLike = False,
+    truncated: ArrayLike | None = None,
+    next_values: ArrayLike | None = None,
+) -> jax.Array:
+    """G = R + γG′ (3.9) from each step. Without `next_values`, the last step is taken as terminal."""
+    if truncated is not None and next_values is None:
+        raise checks.InputError("a truncated episode's return needs next_values to bootstrap from")
+    next_values = 0.0 if next_values is None else next_values
+    return lambda_returns(
+        rewards, next_values, gamma, 1.0, terminated, False if truncated is None else truncated
+    )
+
+
+def _fraction(name: str, value: Any) -> Any:
+    return value if isinstance(value, jax.core.Tracer) else checks.fraction(name, value)
+
+
+def _like(rewards: jax.Array, name: str, value: Any, dtype: type) -> jax.Array:
+    array = jnp.asarray(value, dtype)
+    if array.shape not in ((), rewards.shape):
+        raise checks.InputError(f"{name} has shape {array.shape}, but rewards has {rewards.shape}")
+    return jnp.broadcast_to(array, rewards.shape)

@@ -74,7 +74,9 @@ def or_schedule(check: checks.Check) -> checks.Check:
     def check_either(name: str, value: Any) -> Any:
         if not isinstance(value, Schedule):
             if callable(value):
-                raise checks.InputError(f"{name} takes a number or one of fa.schedules, not a function")
+                raise checks.InputError(
+                    f"{name} takes a number or one of fa.schedules, not a function"
+                )
             return check(name, value)
         for bound in value.bounds:
             number = getattr(value, bound, None)

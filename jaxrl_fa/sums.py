@@ -1,6 +1,6 @@
-"""Long running sums that stay accurate in float32."""
+"""Running sums and moments that stay accurate in float32."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,3 +22,41 @@ class Sum(struct.PyTreeNode):
         term = term - self.excess
         total = self.total + term
         return self.replace(total=total, excess=(total - self.total) - term)
+
+
+class Moments(struct.PyTreeNode):
+    """The running mean and variance of a pytree, entry by entry (Welford's method)."""
+
+    count: jax.Array
+    mean: Any
+    variance: Any
+
+    @classmethod
+    def like(cls, example: Any) -> Self:
+        mean, variance = (
+            jax.tree.map(lambda x: jnp.zeros(jnp.shape(x)), example) for _ in range(2)
+        )
+        return cls(jnp.zeros(()), mean, variance)
+
+    def add(self, sample: Any) -> Self:
+        # Past about a million samples, float32 steps of 1/count would round away: keep forgetting.
+        count = jnp.minimum(self.count + 1, 2.0**20)
+        mean = jax.tree.map(lambda m, x: m + (x - m) / count, self.mean, sample)
+        variance = jax.tree.map(
+            lambda s, old, new, x: s + ((x - old) * (x - new) - s) / count,
+            self.variance,
+            self.mean,
+            mean,
+            sample,
+        )
+        return self.replace(count=count, mean=mean, variance=variance)
+
+    @property
+    def spread(self) -> Any:
+        """The standard deviation, kept above 0; it is 1 until there are two samples."""
+        return jax.tree.map(
+            lambda s: jnp.where(self.count < 2, 1, jnp.sqrt(s + 1e-8)), self.variance
+        )
+
+    def standardize(self, sample: Any) -> Any:
+        return jax.tree.map(lambda x, m, s: (x - m) / s, sample, self.mean, self.spread)

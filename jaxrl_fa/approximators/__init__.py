@@ -2,6 +2,18 @@
 
 from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.approximators.linear import Linear
+from jaxrl_fa.approximators.neighbours import NearestNeighbours
 from jaxrl_fa.approximators.neural import Neural
+from jaxrl_fa.approximators.regressor import Regressor
+from jaxrl_fa.approximators.wrappers import ActionInput, Afterstates, Masked
 
-__all__ = ["Approximator", "Linear", "Neural"]
+__all__ = [
+    "ActionInput",
+    "Afterstates",
+    "Approximator",
+    "Linear",
+    "Masked",
+    "NearestNeighbours",
+    "Neural",
+    "Regressor",
+]

@@ -5,6 +5,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
 
 from jaxrl_fa import checks, vectors
 from jaxrl_fa.settings import Settings
@@ -52,9 +54,33 @@ class Approximator(Settings):
             return vectors.scale(slopes[:, None], gradients(params, obs, action))
         return jax.grad(lambda w: loss(values(w, obs, action)))(params)
 
-    def faults(self, obs: Obs) -> dict[str, jax.Array]:
-        """What can make a non-terminal observation unusable, in words, and whether it does."""
+    def fit(
+        self, params: Vector, obs: Obs, action: Action, targets: jax.Array, regularization: Any
+    ) -> Vector | None:
+        """Weights fitted to a batch in one go, or None if only gradient steps can do that."""
+        return None
+
+    def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
+        """What can leave an observation without values, in words, and whether it does."""
         return {}
+
+    def legal_actions(self, obs: Obs) -> jax.Array | None:
+        """Which actions may be taken, or None if all always may."""
+        return None
+
+    @property
+    def candidates(self) -> np.ndarray | None:
+        """The real-valued actions that `values` is over, or None if actions are numbered."""
+        return None
+
+    def action(self, index: ArrayLike) -> jax.Array:
+        """The action whose value is entry `index` of `values`."""
+        index = jnp.asarray(index, jnp.int32)
+        return index if self.candidates is None else jnp.asarray(self.candidates)[index]
+
+    def matches(self, action: Action, num_actions: Any) -> jax.Array:
+        """Which entries of `values` belong to `action`."""
+        return (self.action(jnp.arange(num_actions)) == action).reshape(num_actions, -1).all(1)
 
     @property
     def is_linear(self) -> bool:
@@ -70,7 +96,9 @@ def pick(values: jax.Array, action: Action) -> jax.Array:
     """The value of `action`. Unlike indexing, its gradient needs no scatter, and it never clamps."""
     if action is None:
         return values
-    return jnp.where(jnp.arange(values.shape[-1]) == jnp.asarray(action)[..., None], values, 0).sum(-1)
+    return jnp.where(jnp.arange(values.shape[-1]) == jnp.asarray(action)[..., None], values, 0).sum(
+        -1
+    )
 
 
 def check(name: str, value: Any) -> Approximator:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, vectors
+from jaxrl_fa import checks, linear_systems, vectors
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import base as feature_maps
 from jaxrl_fa.settings import constant
@@ -15,7 +15,60 @@ from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse, Vector
 
 
-class Linear(Approximator):
+class OverFeatures(Approximator):
+    """wᵀx(s) for the `x` of a subclass, which also has the field `initial`."""
+
+    def x(self, obs: Obs) -> jax.Array | Sparse:
+        """The feature vector of an observation."""
+        raise NotImplementedError
+
+    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> jax.Array:
+        size = jax.eval_shape(lambda: self.x(obs)).size
+        shape = (size,) if num_actions is None else (num_actions, size)
+        if math.prod(shape) > checks.MAX_COUNT:
+            raise checks.InputError(
+                f"weights of shape {shape} are above the limit of 2**31 entries"
+            )
+        initial = np.asarray(vars(self)["initial"])
+        if initial.shape not in ((), (size,), shape):
+            raise checks.InputError(
+                f"initial has shape {initial.shape}, but the weights have {shape}"
+            )
+        return jnp.full(shape, jnp.asarray(initial), float)
+
+    def values(self, params: jax.Array, obs: Obs) -> jax.Array:
+        x = self.x(obs)
+        if x.size != params.shape[-1]:
+            raise checks.InputError(
+                f"this observation has {x.size} features, but the one given to init had {params.shape[-1]}"
+            )
+        if isinstance(x, Sparse):
+            return (vectors.take(params, x.indices) * x.values).sum(-1)
+        return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
+
+    def gradient(self, params: jax.Array, obs: Obs, action: Action) -> Vector:
+        x = self.x(obs)
+        if not isinstance(x, Sparse):
+            x = x.astype(params.dtype)
+            return (
+                x if action is None else jnp.where(jnp.arange(len(params))[:, None] == action, x, 0)
+            )
+        values = x.values.astype(params.dtype)
+        if action is None:
+            return x.replace(values=values)
+        row = jnp.clip(action, 0, len(params) - 1)
+        return Sparse(row * x.size + x.indices, values * (row == action), params.size)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def is_binary(self, obs: Obs) -> bool:
+        x = jax.eval_shape(lambda: self.x(obs))
+        return (x.values if isinstance(x, Sparse) else x).dtype == bool
+
+
+class Linear(OverFeatures):
     """v̂(s) = wᵀx(s) (9.8), with one row of weights for each action.
 
     Attributes:
@@ -26,48 +79,29 @@ class Linear(Approximator):
     features: Annotated[feature_maps.FeatureMap, checks.function]
     initial: Annotated[Any, constant] = 0.0
 
-    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> jax.Array:
-        size = jax.eval_shape(self._x, obs).size
-        shape = (size,) if num_actions is None else (num_actions, size)
-        if math.prod(shape) > checks.MAX_COUNT:
-            raise checks.InputError(f"weights of shape {shape} are above the limit of 2**31 entries")
-        initial = np.asarray(self.initial)
-        if initial.shape not in ((), (size,), shape):
-            raise checks.InputError(f"initial has shape {initial.shape}, but the weights have {shape}")
-        return jnp.full(shape, jnp.asarray(initial), float)
-
-    def values(self, params: jax.Array, obs: Obs) -> jax.Array:
-        x = self._x(obs)
-        if x.size != params.shape[-1]:
-            raise checks.InputError(
-                f"this observation has {x.size} features, but the one given to init had {params.shape[-1]}"
-            )
-        if isinstance(x, Sparse):
-            return (vectors.take(params, x.indices) * x.values).sum(-1)
-        return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
-
-    def gradient(self, params: jax.Array, obs: Obs, action: Action) -> Vector:
-        x = self._x(obs)
-        if not isinstance(x, Sparse):
-            return super().gradient(params, obs, action)
-        values = x.values.astype(params.dtype)
-        if action is None:
-            return x.replace(values=values)
-        row = jnp.clip(action, 0, len(params) - 1)
-        return Sparse(row * x.size + x.indices, values * (row == action), params.size)
-
-    def faults(self, obs: Obs) -> dict[str, jax.Array]:
-        name = getattr(self.features, "__name__", self.features)
-        accepted = feature_maps.accepts(self.features, obs)
-        return {f"an observation is out of range for {name}": jnp.logical_not(accepted)}
-
-    @property
-    def is_linear(self) -> bool:
-        return True
-
-    def is_binary(self, obs: Obs) -> bool:
-        x = jax.eval_shape(self._x, obs)
-        return (x.values if isinstance(x, Sparse) else x).dtype == bool
-
-    def _x(self, obs: Obs) -> jax.Array | Sparse:
+    def x(self, obs: Obs) -> jax.Array | Sparse:
         return feature_maps.evaluate(self.features, obs)
+
+    def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
+        name = getattr(self.features, "__name__", type(self.features).__name__)
+        accepted = feature_maps.accepts(self.features, obs)
+        return {
+            f"an observation is out of range for the features {name}": jnp.logical_not(accepted)
+        }
+
+    @jax.jit
+    def fit(
+        self, params: jax.Array, obs: Obs, action: Action, targets: jax.Array, regularization: Any
+    ) -> jax.Array:
+        def row(item: tuple[Obs, Action, jax.Array]) -> tuple[Vector, None, jax.Array]:
+            obs, action, target = item
+            return (
+                self.gradient(params, obs, action),
+                None,
+                target - self.value(params, obs, action),
+            )
+
+        change = linear_systems.solve_batch(
+            row, (obs, action, targets), params.size, regularization
+        )
+        return params + change.reshape(params.shape)

@@ -58,7 +58,9 @@ class Neural(Approximator):
                 "parameters only, such as LayerNorm in place of BatchNorm"
             )
         outputs = num_actions + self.dueling if num_actions else 1
-        head = nn.Dense(outputs, kernel_init=self.head_init).init(head_key, hidden.reshape(-1))["params"]
+        head = nn.Dense(outputs, kernel_init=self.head_init).init(head_key, hidden.reshape(-1))[
+            "params"
+        ]
         # A row for each action, as in `Linear`; on CPU its gradient is also faster than a column's.
         head = jax.tree.map(lambda w: w.T if num_actions else w[..., 0], head)
         return as_arrays({"torso": variables.get("params", {}), "head": head})

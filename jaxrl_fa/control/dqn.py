@@ -83,7 +83,9 @@ def _targets(state: State, batch: Transition, discounts: jax.Array) -> jax.Array
     values = state.config.approximator.batch_values
     q = values(state.target_params, batch.next_obs)
     if state.config.double:
-        return returns.one_step(batch, discounts, pick(q, values(state.params, batch.next_obs).argmax(1)))
+        return returns.one_step(
+            batch, discounts, pick(q, values(state.params, batch.next_obs).argmax(1))
+        )
     return returns.one_step(batch, discounts, q.max(1))
 
 

@@ -25,7 +25,7 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
 
 
 def update(state: State, transition: Transition) -> State:
-    """z ← γλz + ∇q̂(S, A, w), then w ← w + α δ z (12.15, 12.16).
+    """z ← γλz + ∇q̂(S, A, w), then w ← w + α δ z, with δ from (12.16).
 
     This is TD(λ) on state-action pairs.
     """

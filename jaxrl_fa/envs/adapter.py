@@ -21,7 +21,9 @@ def adapt(env: Any, params: Any, options: dict[str, Any]) -> Env:
         if isinstance(env, type) or not hasattr(env, method):
             raise checks.InputError(f"env must be a name or a gymnax environment, not {env!r}")
     # A wrapper forwards step_env to what it wraps, so calling that would skip the wrapper.
-    is_plain = all(getattr(type(env), m, None) is getattr(Environment, m) for m in ("step", "reset"))
+    is_plain = all(
+        getattr(type(env), m, None) is getattr(Environment, m) for m in ("step", "reset")
+    )
     return (GymnaxEnv if is_plain else SelfResettingEnv)(env, params, options)
 
 
@@ -38,13 +40,19 @@ class GymnaxEnv(Env):
         fields = vars(params) if dataclasses.is_dataclass(params) else {"params": params}
         self.protocol = {**options, **fields, "max_steps": self.max_steps}
         self.protocol.pop("max_steps_in_episode", None)
+        self.is_continuing = getattr(env, "is_continuing", False)
         self.bounds = _usable_bounds(env, params)
 
     def reset(self, key: jax.Array) -> tuple[Any, Obs]:
         return self._cast(self._reset(key))
 
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
-        outcome = self._step(key, state, action)
+        if jnp.size(action) != np.prod(self.action_space.shape):
+            raise checks.InputError(
+                f"{self.name} takes actions of shape {self.action_space.shape}, not {jnp.shape(action)}"
+            )
+        action = jnp.asarray(action, float if self.num_actions is None else jnp.int32)
+        outcome = self._step(key, state, action.reshape(self.action_space.shape))
         return Outcome(
             *self._cast((outcome.state, outcome.obs)),
             reward=jnp.asarray(outcome.reward, float).reshape(()),
@@ -75,7 +83,9 @@ def _common_dtypes(env: GymnaxEnv, _precision: np.dtype) -> Any:
         return first, env._step(key, first[0], env.action_space.sample(key))[:2]
 
     first, second = jax.eval_shape(reset_and_step)
-    return jax.tree.map(lambda a, b: a.dtype if a.dtype == b.dtype else jnp.result_type(a, b), first, second)
+    return jax.tree.map(
+        lambda a, b: a.dtype if a.dtype == b.dtype else jnp.result_type(a, b), first, second
+    )
 
 
 class SelfResettingEnv(GymnaxEnv):
@@ -103,7 +113,7 @@ def _usable_bounds(env: Any, params: Any) -> tuple[np.ndarray, np.ndarray] | Non
     if type(env) is classic_control.CartPole:  # its space leaves the velocities unbounded
         high = np.array([params.x_threshold, 3.0, params.theta_threshold_radians, 3.5])
         return -high, high
-    if type(env) in (classic_control.MountainCar, classic_control.ContinuousMountainCar):
+    if isinstance(env, classic_control.MountainCar | classic_control.ContinuousMountainCar):
         low = np.array([params.min_position, -params.max_speed])
         return low, np.array([params.goal_position, params.max_speed])
     try:

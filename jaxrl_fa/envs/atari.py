@@ -64,21 +64,31 @@ class Atari(Env):
         self.protocol = dataclasses.asdict(self.rules)
         self.max_steps = self.rules.max_steps
         self._emulator = emulator.load(games()[self.name])
-        self._actions = np.array(range(18) if self.rules.all_actions else self._emulator.minimal_actions)
+        self._actions = np.array(
+            range(18) if self.rules.all_actions else self._emulator.minimal_actions
+        )
         self.num_actions = len(self._actions)
         self.bounds = np.zeros((_STACK, _SIDE, _SIDE)), np.full((_STACK, _SIDE, _SIDE), 255)
 
     def reset(self, key: jax.Array) -> tuple[_State, jax.Array]:
         most = max(self.rules.max_noops, 1)
-        noops = jnp.where(jnp.arange(most) <= jax.random.randint(key, (), 0, most), 0, emulator.SKIP)
-        snapshot, screen, _, lives, _ = self._emulator.play(jnp.asarray(self._emulator.start), noops)
+        noops = jnp.where(
+            jnp.arange(most) <= jax.random.randint(key, (), 0, most), 0, emulator.SKIP
+        )
+        snapshot, screen, _, lives, _ = self._emulator.play(
+            jnp.asarray(self._emulator.start), noops
+        )
         stack = _push(jnp.zeros((_STACK, _SIDE, _SIDE), jnp.uint8), screen)
-        return _State(snapshot, stack, jnp.zeros((), jnp.int32), lives, jnp.zeros((), jnp.int32)), stack
+        return _State(
+            snapshot, stack, jnp.zeros((), jnp.int32), lives, jnp.zeros((), jnp.int32)
+        ), stack
 
     def step(self, key: jax.Array, state: _State, action: jax.Array) -> Outcome:
         sticks = randomness.to_uniform(randomness.bits(key, _FRAMES_PER_STEP)) < self.rules.sticky
         still_stuck = jnp.cumsum(~sticks) == 0
-        actions = jnp.where(still_stuck, state.last_action, jnp.asarray(self._actions, jnp.int32)[action])
+        actions = jnp.where(
+            still_stuck, state.last_action, jnp.asarray(self._actions, jnp.int32)[action]
+        )
         snapshot, screen, score, lives, game_over = self._emulator.play(state.snapshot, actions)
         stack, time = _push(state.stack, screen), state.time + 1
         return Outcome(

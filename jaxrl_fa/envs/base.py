@@ -31,6 +31,7 @@ class Env(abc.ABC):
         name: what results call it.
         num_actions: None if actions are continuous.
         max_steps: the time limit, or None.
+        is_continuing: whether it is known never to terminate.
         protocol: every choice that changes what a score means. Results record it.
     """
 
@@ -38,6 +39,7 @@ class Env(abc.ABC):
     num_actions: int | None
     max_steps: int | None
     protocol: dict[str, Any]
+    is_continuing: bool = False
     bounds: tuple[np.ndarray, np.ndarray] | None = None
 
     @abc.abstractmethod

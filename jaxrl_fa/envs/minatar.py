@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import gymnax
 import jax
 import jax.numpy as jnp
-from gymnax.environments.minatar import MinAsterix
+from gymnax.environments.minatar import MinAsterix, MinFreeway
 
 from jaxrl_fa import checks, randomness
 from jaxrl_fa.envs.adapter import GymnaxEnv
@@ -14,7 +14,9 @@ from jaxrl_fa.envs.base import Outcome
 from jaxrl_fa.settings import Settings
 from jaxrl_fa.transition import Obs
 
-NAMES = tuple(f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"))
+NAMES = tuple(
+    f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")
+)
 
 
 class Protocol(Settings):
@@ -24,7 +26,7 @@ class Protocol(Settings):
         sticky: the chance that the previous action is repeated instead of the chosen one.
         all_actions: all 6 actions, or only those that the game uses.
         original_rules: correct gymnax's games where they depart from the `minatar` package.
-        max_steps: the time limit. Freeway ends after 2,500 steps by its own rules.
+        max_steps: the time limit. Freeway ends after 2,501 steps by its own rules.
     """
 
     sticky: Annotated[float, checks.fraction] = 0.1
@@ -43,13 +45,22 @@ class Asterix(MinAsterix):
         rightward, gold = jax.random.bernoulli(side_key), jax.random.bernoulli(gold_key, 1 / 3)
         entity = jnp.array([9 * ~rightward, slot + 1, rightward, gold, 1], state.entities.dtype)
         state = state.replace(
-            entities=jnp.where(due & free.any(), state.entities.at[slot].set(entity), state.entities),
+            entities=jnp.where(
+                due & free.any(), state.entities.at[slot].set(entity), state.entities
+            ),
             spawn_timer=jnp.where(due, state.spawn_speed, state.spawn_timer),
         )
         return super().step_env(key, state, action, params)  # which finds that no spawn is due
 
 
-_CORRECTED = {"Asterix-MinAtar": Asterix}
+class Freeway(MinFreeway):
+    """gymnax leaves Freeway's clock to its time limit; in the original it is a rule of the game."""
+
+    def is_terminated(self, state: Any, params: Any) -> jax.Array:
+        return state.time > 2500
+
+
+_CORRECTED = {"Asterix-MinAtar": Asterix, "Freeway-MinAtar": Freeway}
 
 
 class MinAtar(GymnaxEnv):

@@ -1,20 +1,33 @@
 """Environments by name."""
 
 import inspect
+from collections.abc import Callable
 from types import EllipsisType
 from typing import Any
 
 import gymnax
 
 from jaxrl_fa import checks
-from jaxrl_fa.envs import atari, minatar
+from jaxrl_fa.envs import atari, continuous, game2048, minatar, textbook, tic_tac_toe
 from jaxrl_fa.envs.adapter import adapt
 from jaxrl_fa.envs.base import Env
+
+_OURS: dict[str, Callable[..., Any]] = {
+    "RandomWalk19": textbook.random_walk_19,
+    "RandomWalk1000": textbook.random_walk_1000,
+    "BoyanChain": textbook.boyan_chain,
+    "Baird": textbook.baird,
+    "AccessControl": textbook.access_control,
+    "PuddleWorld": continuous.PuddleWorld,
+    "MountainCarExploringStarts": continuous.MountainCarExploringStarts,
+    "TicTacToe": tic_tac_toe.TicTacToe,
+    "2048": game2048.Game2048,
+}
 
 
 def names() -> list[str]:
     """The names that `make` knows, besides those of Atari games such as "ALE/Pong-v5"."""
-    return sorted(gymnax.registered_envs)
+    return sorted([*gymnax.registered_envs, *_OURS])
 
 
 def make(
@@ -31,10 +44,13 @@ def make(
     """
     if isinstance(env, Env):
         if max_steps is not ... or params is not None or options:
-            raise checks.InputError(f"{env} is already built; give the options when you first make it")
+            raise checks.InputError(
+                f"{env} is already built; give the options when you first make it"
+            )
         return env
     arguments = {}
-    if isinstance(env, str):
+    if isinstance(env, str | int):
+        env = str(env)
         is_atari = env.upper().startswith("ALE/")
         name = env if is_atari else checks.one_of(*names())("environment", env)
         if is_atari or name in minatar.NAMES:
@@ -42,10 +58,10 @@ def make(
                 raise checks.InputError(f"{name} takes options such as protocol=, not params")
             options |= {} if max_steps is ... else {"max_steps": max_steps}
             return (atari.Atari if is_atari else minatar.MinAtar)(name, **options)
-        env = gymnax.make(name)[0]
-        accepted = inspect.signature(type(env)).parameters
+        build = _OURS.get(name) or (lambda **arguments: gymnax.make(name, **arguments)[0])
+        accepted = inspect.signature(_OURS.get(name) or type(build())).parameters
         arguments = {key: options.pop(key) for key in list(options) if key in accepted}
-        env = gymnax.make(name, **arguments)[0] if arguments else env
+        env = build(**arguments)
     elif isinstance(env, tuple) and len(env) == 2:
         env, params = env[0], env[1] if params is None else params
 

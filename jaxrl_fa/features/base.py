@@ -10,7 +10,7 @@ import numpy as np
 from jaxrl_fa import checks
 from jaxrl_fa.settings import Settings
 from jaxrl_fa.transition import Obs, as_arrays
-from jaxrl_fa.vectors import Sparse
+from jaxrl_fa.vectors import Sparse, dense
 
 FeatureMap = Callable[[Obs], jax.Array | Sparse]
 
@@ -57,6 +57,18 @@ def evaluate(features: FeatureMap, obs: Obs) -> jax.Array | Sparse:
     return Sparse(inside, jnp.ravel(x.values) * (inside == indices), x.size)
 
 
+def matrix(features: FeatureMap, observations: Any) -> np.ndarray:
+    """The features of a batch of observations, a row each, in float64 whether or not x64 is on."""
+    with jax.enable_x64(True), jax.core.eval_context():
+        batch = as_arrays(observations)
+        accepted = jax.vmap(lambda obs: jnp.asarray(accepts(features, obs)))(batch)
+        if not accepted.all():
+            raise checks.InputError(
+                f"observation {accepted.argmin()} is out of range for {features}"
+            )
+        return np.asarray(jax.vmap(lambda obs: dense(evaluate(features, obs)))(batch), np.float64)
+
+
 def _bound(name: str, value: Any) -> float:
     unbounded = isinstance(value, float | np.floating) and not abs(value) < _UNBOUNDED
     if unbounded or abs(checks.real(name, value)) >= _UNBOUNDED:
@@ -84,6 +96,9 @@ class BoxFeatures(Features):
             raise checks.InputError(
                 f"low must be below high, but dimension {i} has low {low[i]} and high {high[i]}"
             )
+
+    def accepts(self, obs: Obs) -> jax.Array:
+        return ~jnp.isnan(obs).any()
 
     @property
     def dimensions(self) -> int:

@@ -1,14 +1,20 @@
-"""The simplest features: the observation itself, and table lookup."""
+"""Features that look things up: the observation itself, its state number, or its cells."""
 
-from typing import Annotated
+import itertools
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrl_fa import checks
 from jaxrl_fa.features.base import Features
+from jaxrl_fa.settings import constant
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse
+
+_Cells = Annotated[Sequence[Sequence[int]], checks.each(checks.each(checks.whole))]
 
 
 class Identity(Features):
@@ -18,20 +24,106 @@ class Identity(Features):
         return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves(obs)])
 
 
+def _state_number(obs: Obs, count: int) -> tuple[jax.Array, jax.Array]:
+    """The nearest of the states 0 to count − 1, and whether `obs` is that state."""
+    if obs.size != 1:
+        raise checks.InputError(
+            f"these features take one state number, not an observation of shape {obs.shape}"
+        )
+    state = jnp.clip(obs.reshape(()).astype(jnp.int32), 0, count - 1)
+    return state, state == obs.reshape(())
+
+
 class OneHot(Features):
     """One feature for each of the states 0 to n − 1, which makes a learner tabular."""
 
     n: Annotated[int, checks.count]
 
     def encode(self, obs: Obs) -> Sparse:
-        return Sparse(self._state(obs).reshape(1), self.accepts(obs).reshape(1), self.n)
+        state, known = _state_number(obs, self.n)
+        return Sparse(state[None], known[None], self.n)
 
     def accepts(self, obs: Obs) -> jax.Array:
-        return self._state(obs) == obs.reshape(())
+        return _state_number(obs, self.n)[1]
 
-    def _state(self, obs: Obs) -> jax.Array:
-        if obs.size != 1:
+
+class Aggregation(OneHot):
+    """The states 0 to n − 1 in `groups` runs of equal length, with a feature each (example 9.1)."""
+
+    groups: Annotated[int, checks.count]
+
+    def check(self) -> None:
+        if self.groups > self.n or self.groups * self.n > checks.MAX_COUNT:
             raise checks.InputError(
-                f"{type(self).__name__} takes one state number, not an observation of shape {obs.shape}"
+                f"groups must be at most n, and groups × n below 2**31, not {self}"
             )
-        return jnp.clip(obs.reshape(()).astype(jnp.int32), 0, self.n - 1)
+
+    def encode(self, obs: Obs) -> Sparse:
+        x = super().encode(obs)
+        return Sparse(x.indices * self.groups // self.n, x.values, self.groups)
+
+
+class Table(Features):
+    """Any features of numbered states, given as a matrix with a row for each."""
+
+    rows: Annotated[Any, constant]
+
+    def check(self) -> None:
+        if np.ndim(self.rows) != 2:
+            raise checks.InputError(f"rows must be a matrix, not of shape {np.shape(self.rows)}")
+
+    def encode(self, obs: Obs) -> jax.Array:
+        state, known = _state_number(obs, len(self.rows.array))
+        return jnp.asarray(self.rows.array)[state] * known
+
+    def accepts(self, obs: Obs) -> jax.Array:
+        return _state_number(obs, len(self.rows.array))[1]
+
+
+class NTuple(Features):
+    """For a board: a feature for each way to fill each tuple of cells.
+
+    Attributes:
+        tuples: cells of the flattened board.
+        levels: each cell holds a whole number from 0 to levels − 1.
+        symmetries: permutations of the cells, the identity among them. Each tuple is read once
+            under each, into the same table.
+    """
+
+    tuples: _Cells
+    levels: Annotated[int, checks.count]
+    symmetries: _Cells = ()
+
+    def check(self) -> None:
+        if not self.tuples or not all(self.tuples):
+            raise checks.InputError("tuples must each list at least one cell")
+        if self.size > checks.MAX_COUNT:
+            raise checks.InputError(f"these tuples have {self.size:,} features; the limit is 2**31")
+        for i, order in enumerate(self.symmetries):
+            if sorted(order) != list(range(len(self.symmetries[0]))):
+                raise checks.InputError(f"symmetries[{i}] is not a permutation of the cells")
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return sum(self.levels ** len(cells) for cells in self.tuples)
+
+    def encode(self, obs: Obs) -> Sparse:
+        symmetries = self.symmetries or [range(obs.size)]
+        if max(map(max, self.tuples)) >= obs.size or len(symmetries[0]) != obs.size:
+            raise checks.InputError(
+                f"the tuples or symmetries do not fit a board of {obs.size} cells"
+            )
+        starts = np.cumsum([0, *(self.levels ** len(cells) for cells in self.tuples[:-1])])
+        # An index is linear in the cells: each tuple reads them as the digits of a number.
+        places = np.zeros((len(self.tuples) * len(symmetries), obs.size), np.int32)
+        for row, (cells, order) in zip(
+            places, itertools.product(self.tuples, symmetries), strict=True
+        ):
+            np.add.at(row, np.take(order, cells), self.levels ** np.arange(len(cells)))
+        board = jnp.clip(obs.reshape(-1).astype(jnp.int32), 0, self.levels - 1)
+        indices = board @ places.T + np.repeat(starts, len(symmetries)).astype(np.int32)
+        return Sparse(indices, jnp.full(len(places), self.accepts(obs)), self.size)
+
+    def accepts(self, obs: Obs) -> jax.Array:
+        return (jnp.clip(obs.astype(jnp.int32), 0, self.levels - 1) == obs).all()

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxrl_fa import checks, randomness
 from jaxrl_fa.features.base import BoxFeatures
+from jaxrl_fa.features.combine import Concatenation, Subset
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse
 
@@ -36,11 +37,8 @@ class TileCoding(BoxFeatures):
     def check(self) -> None:
         super().check()
         if int(self.per_dimension("tiles").max()) * self.tilings > 2**24:
-            raise checks.InputError("tiles × tilings must be at most 2**24, the resolution of float32")
-        if self.size > checks.MAX_COUNT:
             raise checks.InputError(
-                f"these tilings have {self.size:,} tiles, above the limit of 2**31; use fewer "
-                "tiles or give a hash_size"
+                "tiles × tilings must be at most 2**24, the resolution of float32"
             )
 
     @property
@@ -63,15 +61,24 @@ class TileCoding(BoxFeatures):
     def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
         """The number of each tiling's first tile, and what a step along each dimension adds."""
         if self.hash_size:
-            numbers = np.random.RandomState(0).randint(2**32, size=self.tilings + self.dimensions, dtype=np.uint32)
+            numbers = np.random.RandomState(0).randint(
+                2**32, size=self.tilings + self.dimensions, dtype=np.uint32
+            )
             return numbers[: self.tilings], numbers[self.tilings :] | 1
         sizes = np.cumprod([1, *self._tiles_per_side[::-1]], dtype=np.uint32)[::-1]
         return np.arange(self.tilings, dtype=np.uint32) * sizes[0], sizes[1:]
 
     @jax.jit(inline=True)
     def encode(self, obs: Obs) -> Sparse:
+        if self.size > checks.MAX_COUNT:
+            raise checks.InputError(
+                f"these tilings have {self.size:,} tiles, above the limit of 2**31; give a "
+                "hash_size, or lay them over subsets of the dimensions"
+            )
         span = self.per_dimension("tiles") * self.tilings
-        point = jnp.minimum(self.position(obs, span).astype(jnp.uint32), (span - 1).astype(np.uint32))
+        point = jnp.minimum(
+            self.position(obs, span).astype(jnp.uint32), (span - 1).astype(np.uint32)
+        )
         tiles = (point[:, None] + self._shifts) // self.tilings
         first, strides = self._numbering
         index = (tiles * strides[:, None]).sum(0, dtype=jnp.uint32) + first
@@ -79,5 +86,19 @@ class TileCoding(BoxFeatures):
             index = randomness.scramble(index) % self.hash_size
         return Sparse(index.astype(jnp.int32), jnp.ones(self.tilings, bool), self.size)
 
-    def accepts(self, obs: Obs) -> jax.Array:
-        return ~jnp.isnan(obs).any()
+    def over(self, subsets: Sequence[Sequence[int]]) -> Concatenation:
+        """These tilings laid over each of some subsets of the dimensions, side by side."""
+
+        def restricted(subset: tuple[int, ...]) -> Subset:
+            if not subset or max(subset) >= self.dimensions:
+                raise checks.InputError(
+                    f"subset {subset} does not fit {self.dimensions} dimensions"
+                )
+            sides = {
+                name: self.per_dimension(name)[list(subset)] for name in ("low", "high", "tiles")
+            }
+            return Subset(self.replace(**sides), subset)
+
+        return Concatenation(
+            [*map(restricted, checks.each(checks.each(checks.whole))("subsets", subsets))]
+        )

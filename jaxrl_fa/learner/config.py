@@ -17,6 +17,9 @@ Epsilon = Annotated[
     float | Schedule, or_schedule(checks.fraction), LEAF, "ε, the chance of a random action."
 ]
 NumEnvs = Annotated[int, checks.count, "Environments that each run steps side by side."]
+Regularization = Annotated[
+    float, checks.non_negative, LEAF, "ε, added to the diagonal in least squares."
+]
 Optimizer = Annotated[optimizers.Optimizer, optimizers.check, ", ".join(optimizers.NAMES) + "."]
 
 
@@ -44,6 +47,19 @@ class GradientConfig(Config):
 
     step_size: StepSize = 0.01
     optimizer: Optimizer = "sgd"
+
+
+class LinearConfig(Config):
+    """For methods that are defined only for linear functions."""
+
+    def check(self) -> None:
+        super().check()
+        if not self.approximator.is_linear:
+            method = type(self).__module__.rpartition(".")[2]
+            raise checks.InputError(
+                f"{method} is defined only for linear approximators such as fa.Linear, not for "
+                f"{type(self.approximator).__name__}"
+            )
 
 
 class ControlConfig(Config):

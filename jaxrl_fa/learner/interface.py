@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa.learner.state import State
+from jaxrl_fa.learner import reading
+from jaxrl_fa.learner.state import BaseState
 from jaxrl_fa.transition import Obs, Transition, as_arrays, join_lists
 
-S = TypeVar("S", bound=State)
+S = TypeVar("S", bound=BaseState)
 T = TypeVar("T")
 Faults = dict[str, Any]
 
@@ -30,7 +31,7 @@ def _raising(function: Callable[..., tuple[T, Faults]]) -> Callable[..., T]:
         result, faults = function(*args)
         return result, faults, jnp.any(_any(faults))
 
-    def call(state: State, *inputs: Any) -> T:
+    def call(state: BaseState, *inputs: Any) -> T:
         args = state, *map(join_lists, inputs)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args)):
             return function(*args)[0]
@@ -53,11 +54,10 @@ def update_rule(rule: Callable[[S, Transition], S]) -> Callable[[S, Transition],
     @_raising
     def apply(state: S, transition: Transition) -> tuple[S, Faults]:
         t, shape = state.read(transition), state.config.batch_shape
-        _check_shapes(t, shape)
+        reading.check_shapes(state.config, t, shape)
         faults = (jax.vmap(state.faults) if shape else state.faults)(transition)
         state = rule(state, t.replace(ratio=jnp.where(_any(faults), 0, t.ratio)))
-        step = jnp.minimum(state.step, checks.MAX_COUNT - t.reward.size) + t.reward.size
-        return state.replace(step=step), faults
+        return state.counting(t.reward.size), faults
 
     @functools.wraps(rule)
     def update(state: S, transition: Transition) -> S:
@@ -66,34 +66,24 @@ def update_rule(rule: Callable[[S, Transition], S]) -> Callable[[S, Transition],
     return update
 
 
-def _check_shapes(transition: Transition, shape: tuple[int, ...]) -> None:
-    for name in ("reward", "terminated", "truncated", "ratio", "action", "next_action"):
-        value = getattr(transition, name)
-        if value is not None and value.shape != shape:
-            raise checks.InputError(
-                f"Transition.{name} has shape {value.shape}, but update takes shape {shape}; use "
-                "lax.scan for a trajectory and vmap for several runs"
-            )
-
-
 @_raising
-def _predict(state: State, obs: Obs) -> tuple[jax.Array, Faults]:
+def _predict(state: BaseState, obs: Obs) -> tuple[jax.Array, Faults]:
     obs = as_arrays(obs)
     faults = state.config.approximator.faults(obs)
     return jnp.where(_any(faults), jnp.nan, state.values(obs)), faults
 
 
 @_raising
-def _act(state: State, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
+def _act(state: BaseState, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
     obs = as_arrays(obs)
-    return state.choose(key, obs, state.epsilon), state.config.approximator.faults(obs)
+    return state.choose(key, obs, state.epsilon), reading.observation_faults(state.config, obs)
 
 
-def predict(state: State, obs: Obs) -> jax.Array:
+def predict(state: BaseState, obs: Obs) -> jax.Array:
     """The vector q̂(obs, ·) for a control learner, and the scalar v̂(obs) for a prediction learner."""
     return _predict(state, obs)
 
 
-def act(state: State, key: jax.Array, obs: Obs) -> jax.Array:
+def act(state: BaseState, key: jax.Array, obs: Obs) -> jax.Array:
     """An ε-greedy action, with ties broken at random."""
     return _act(state, key, obs)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_fa import checks, randomness, schedules
+from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import GradientConfig
 from jaxrl_fa.learner.state import State
 from jaxrl_fa.replay import Replay
@@ -43,19 +44,19 @@ class ReplayState(State):
     def create(
         cls, config: Any, key: jax.Array, obs: Obs, /, num_actions: int | None = None, **extras: Any
     ) -> Self:
-        params_key, sampling_key = jax.random.split(key)
-        example = Transition(obs=obs, reward=0.0, next_obs=obs, terminated=False, truncated=False)
-        example = example.replace(**{"ratio": 1.0} if num_actions is None else {"action": jnp.int32(0)})
+        params_key, sampling_key = randomness.split(key)
+        example = reading.example(config, obs)
+        example = example if num_actions is None else example.replace(ratio=None)
         num_envs = max(config.batch_shape, default=1)
         return super().create(
             config,
             params_key,
             obs,
             num_actions,
-            replay=lambda _: Replay.create(example, config.replay_capacity, num_envs, config.frame_stack),
-            key=lambda _: jax.random.wrap_key_data(
-                jax.random.key_data(sampling_key)[:2], impl="threefry2x32"
+            replay=lambda _: Replay.create(
+                example, config.replay_capacity, num_envs, config.frame_stack
             ),
+            key=lambda _: sampling_key,
             train_clock=lambda _: jnp.zeros((), jnp.int32),
             **extras,
         )
@@ -68,7 +69,9 @@ class ReplayState(State):
         due, clock = schedules.tick(self.train_clock, new, self.config.train_period)
         due = jnp.where(self.step >= self.config.learning_starts - new, due, 0)
         state = self.replace(
-            replay=self.replay.add(transition), key=randomness.nth_key(self.key, new), train_clock=clock
+            replay=self.replay.add(transition),
+            key=randomness.nth_key(self.key, new),
+            train_clock=clock,
         )
         return state.ascend_repeatedly(
             due, lambda state, i: (-1.0, loss_gradient(state, randomness.nth_key(self.key, i)))
@@ -78,5 +81,7 @@ class ReplayState(State):
         faults, t = super().faults(transition), self.read(transition)
         if (self.config.frame_stack or 1) > 1:
             shifted = (t.next_obs[:-1] == t.obs[1:]).all()
-            faults["with frame_stack, next_obs must be obs moved on by one frame"] = ~shifted & ~t.terminated
+            faults["with frame_stack, next_obs must be obs moved on by one frame"] = (
+                ~shifted & ~t.terminated
+            )
         return faults

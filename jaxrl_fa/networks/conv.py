@@ -27,12 +27,16 @@ class Conv(nn.Module):
         kernel = self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         kernel = kernel * self.input_scale
-        return jax.lax.platform_dependent(x, kernel, cpu=self._by_patches, default=self._native) + bias
+        return (
+            jax.lax.platform_dependent(x, kernel, cpu=self._by_patches, default=self._native) + bias
+        )
 
     @nn.nowrap
     def _native(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
         layouts = "NHWC", "HWIO", "NHWC"
-        return jax.lax.conv_general_dilated(x.astype(kernel.dtype), kernel, (self.stride,) * 2, "VALID", dimension_numbers=layouts)
+        return jax.lax.conv_general_dilated(
+            x.astype(kernel.dtype), kernel, (self.stride,) * 2, "VALID", dimension_numbers=layouts
+        )
 
     @nn.nowrap
     def _by_patches(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -55,7 +59,9 @@ class Conv(nn.Module):
             for j in range(size)
         ]
         patches = jnp.concatenate(windows, axis=-1).reshape(len(x) * rows * columns, -1)
-        return _matmul(patches.astype(kernel.dtype), kernel.reshape(-1, self.features)).reshape(len(x), rows, columns, -1)
+        return _matmul(patches.astype(kernel.dtype), kernel.reshape(-1, self.features)).reshape(
+            len(x), rows, columns, -1
+        )
 
 
 def _fold(x: jax.Array, block: int) -> jax.Array:
@@ -69,7 +75,9 @@ def _matmul(patches: jax.Array, kernel: jax.Array) -> jax.Array:
     return patches @ kernel
 
 
-def _along_kernel(change: jax.Array, _: jax.Array, patches: jax.Array, kernel: jax.Array) -> jax.Array:
+def _along_kernel(
+    change: jax.Array, _: jax.Array, patches: jax.Array, kernel: jax.Array
+) -> jax.Array:
     # This is patches @ change. XLA's fast products take no transposed left operand, so the
     # barriers make the gradient transpose the narrow matrix and leave the patches as they lie.
     barrier = jax.lax.optimization_barrier

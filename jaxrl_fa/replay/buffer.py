@@ -44,7 +44,9 @@ class Replay(struct.PyTreeNode):
         steps = -(-checks.count("capacity", capacity) // num_envs)
         example, frames = _cast(example), None
         if frame_stack is not None:
-            frames = Frames.create(example.obs, checks.count("frame_stack", frame_stack), steps, num_envs)
+            frames = Frames.create(
+                example.obs, checks.count("frame_stack", frame_stack), steps, num_envs
+            )
             example = example.replace(obs=jnp.zeros((), jnp.int32), next_obs=None)
         record = jax.tree.map(lambda x: jnp.zeros((num_envs, *x.shape), x.dtype), example)
         return cls(Ring.create(record, steps), frames, jnp.zeros(num_envs, jnp.int32))

@@ -23,7 +23,9 @@ class Ring(struct.PyTreeNode):
     def create(cls, example: Any, capacity: int) -> Self:
         """An empty ring for records with the structure, shapes and dtypes of `example`."""
         capacity = checks.count("capacity", capacity)
-        records = jax.tree.map(lambda x: jnp.zeros((capacity, *x.shape), x.dtype), as_arrays(example))
+        records = jax.tree.map(
+            lambda x: jnp.zeros((capacity, *x.shape), x.dtype), as_arrays(example)
+        )
         return cls(records, jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32))
 
     @property
@@ -43,6 +45,12 @@ class Ring(struct.PyTreeNode):
             records=jax.tree.map(write, self.records, as_arrays(record)),
             cursor=(self.cursor + 1) % self.capacity,
             size=jnp.minimum(self.size + 1, self.capacity),
+        )
+
+    def cleared(self, condition: ArrayLike = True) -> Self:
+        """The ring with no records, if the condition holds."""
+        return self.replace(
+            cursor=jnp.where(condition, 0, self.cursor), size=jnp.where(condition, 0, self.size)
         )
 
     def get(self, position: ArrayLike, *within: ArrayLike) -> Any:

@@ -31,7 +31,9 @@ class Budget:
         step_limit = checks.count("step_limit", step_limit)
         if episodes is not None:
             if points is not None:
-                raise checks.InputError("points= goes with steps=; with episodes=, each episode is a point")
+                raise checks.InputError(
+                    "points= goes with steps=; with episodes=, each episode is a point"
+                )
             episodes = checks.whole("episodes", episodes, least=1, most=10**8)
             return cls("episode", np.arange(1, episodes + 1), step_limit)
         steps = checks.whole("steps", steps, least=1, most=2 * 10**9)

@@ -112,7 +112,8 @@ def advance(
             points=run.points + at_point,
             tally=loops.select(at_point, vectors.zeros_like(run.tally), run.tally),
             diverged=run.diverged | ~healthy,
-            unfinished=run.unfinished | (experiment.by_episodes and due & healthy & out_of_steps(run)),
+            unfinished=run.unfinished
+            | (experiment.by_episodes and due & healthy & out_of_steps(run)),
         )
         finished = carry.finished
         if finished is not None:

@@ -28,7 +28,9 @@ class Grid:
             raise checks.InputError(f"grid must be a dict from field names to values, not {grid!r}")
         axes = {name: _axis(name, values) for name, values in grid.items()}
         if (size := math.prod(map(len, axes.values()))) > MAX_SETTINGS:
-            raise checks.InputError(f"the grid has {size:,} settings; the limit is {MAX_SETTINGS:,}")
+            raise checks.InputError(
+                f"the grid has {size:,} settings; the limit is {MAX_SETTINGS:,}"
+            )
         self.configs = [
             replace(config, dict(zip(axes, combination, strict=True)))
             for combination in itertools.product(*axes.values())
@@ -59,7 +61,9 @@ def replace(node: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
     for head in dict.fromkeys(name.partition(".")[0] for name in changes):
         if head not in fields:
             if not fields:
-                raise checks.InputError(f"{prefix[:-1] or 'config'} is {node!r}, which has no field {head!r}")
+                raise checks.InputError(
+                    f"{prefix[:-1] or 'config'} is {node!r}, which has no field {head!r}"
+                )
             raise checks.unknown("field", prefix + head, [prefix + name for name in _paths(node)])
         inner = {n.partition(".")[2]: v for n, v in changes.items() if n.startswith(head + ".")}
         if inner:
@@ -75,7 +79,9 @@ def replace(node: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
 
 def _fields(node: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(node):
-        names = [f.name for f in dataclasses.fields(node) if f.init and f.name not in ("parent", "name")]
+        names = [
+            f.name for f in dataclasses.fields(node) if f.init and f.name not in ("parent", "name")
+        ]
         return {name: getattr(node, name) for name in names}
     if isinstance(node, Mapping):
         return dict(node)

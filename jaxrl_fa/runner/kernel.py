@@ -54,7 +54,11 @@ def _fits(equation: Any) -> bool:
     if name == "dot_general":
         left, right = (operand.aval for operand in equation.invars)
         (contracted, _), _ = equation.params["dimension_numbers"]
-        multiplications = equation.outvars[0].aval.size * math.prod(left.shape[i] for i in contracted)
-        is_matrix_by_vector = multiplications <= max(left.size, right.size, equation.outvars[0].aval.size)
+        multiplications = equation.outvars[0].aval.size * math.prod(
+            left.shape[i] for i in contracted
+        )
+        is_matrix_by_vector = multiplications <= max(
+            left.size, right.size, equation.outvars[0].aval.size
+        )
         return is_matrix_by_vector or multiplications <= _SMALL_PRODUCT
     return name in _KNOWN

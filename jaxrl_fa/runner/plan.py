@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_fa import checks, envs
-from jaxrl_fa.runner import devices, wave
+from jaxrl_fa.runner import batches, devices, wave
 from jaxrl_fa.runner.behaviour import Behaviour
 from jaxrl_fa.runner.budget import Budget
 from jaxrl_fa.runner.grid import Grid, describe
@@ -17,7 +17,15 @@ from jaxrl_fa.runner.results import Table
 from jaxrl_fa.runner.run import Experiment
 
 MAX_RUNS = 10**7
-_RESERVED = ("seed", "episode", "step", "episode_return", "episode_length", "diverged", "unfinished")
+_RESERVED = (
+    "seed",
+    "episode",
+    "step",
+    "episode_return",
+    "episode_length",
+    "diverged",
+    "unfinished",
+)
 
 
 class Plan:
@@ -43,8 +51,13 @@ class Plan:
         if len(self.seeds) * len(self.grid.configs) > MAX_RUNS:
             raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
         measure, track = _functions("measure", measure), _functions("track", track)
+        if getattr(learner, "is_continuing", False) or self.env.is_continuing:
+            track = {"reward_per_step": lambda _, transition: transition.reward} | track
+        if self.env.is_continuing and self.env.max_steps is None and budget.axis == "episode":
+            raise checks.InputError(f"{self.env.name} has no episodes; use steps=")
         _check_names([*_RESERVED, *self.grid.coordinates, *measure, *track])
 
+        learner = batches.by_turns(learner) if getattr(learner, "is_batch", False) else learner
         acting = Behaviour(learner, self.env, policy, behaviour)
         experiment = Experiment(learner, self.env, acting, measure, track, budget.axis == "episode")
         self.programs = [
@@ -54,13 +67,21 @@ class Plan:
         self.point = self.programs[0][0].point
         for program, _ in self.programs:
             wave.capacity(program)
-            for name in (name for name, x in self.point.items() if x.shape != program.point[name].shape):
-                raise checks.InputError(f"{name!r} must have the same shape at every setting of the grid")
+            for name in (
+                name for name, x in self.point.items() if x.shape != program.point[name].shape
+            ):
+                raise checks.InputError(
+                    f"{name!r} must have the same shape at every setting of the grid"
+                )
         self.budget = budget.in_multiples_of(np.lcm.reduce([p.num_envs for p, _ in self.programs]))
 
     def table(self) -> Table:
         """An empty table for the results."""
-        coordinates = {**self.grid.coordinates, "seed": self.seeds, self.budget.axis: self.budget.marks}
+        coordinates = {
+            **self.grid.coordinates,
+            "seed": self.seeds,
+            self.budget.axis: self.budget.marks,
+        }
         return Table(coordinates, self.point)
 
     def waves(self, table: Table, todo: np.ndarray) -> Iterator[wave.Wave]:
@@ -97,7 +118,9 @@ class Plan:
 def _check_learner(learner: Any, config: Any) -> None:
     for name in ("init", "update", "predict"):
         if not callable(getattr(learner, name, None)):
-            raise checks.InputError(f"a learner needs init, update and predict, but {learner!r} has no {name}")
+            raise checks.InputError(
+                f"a learner needs init, update and predict, but {learner!r} has no {name}"
+            )
     expected = getattr(learner, "Config", None)
     is_ours = getattr(expected, "__module__", "").startswith("jaxrl_fa.")
     if expected and is_ours and not isinstance(config, expected):
@@ -120,12 +143,18 @@ def _read_seeds(seeds: Any) -> np.ndarray:
 def _functions(argument: str, functions: Any) -> dict[str, Any]:
     if not isinstance(functions or {}, Mapping):
         raise checks.InputError(f"{argument} must be a dict from names to functions")
-    return {name: checks.function(f"{argument}[{name!r}]", f) for name, f in (functions or {}).items()}
+    return {
+        name: checks.function(f"{argument}[{name!r}]", f) for name, f in (functions or {}).items()
+    }
 
 
 def _check_names(names: list[Any]) -> None:
     for i, name in enumerate(names):
         if not isinstance(name, str) or not name or "/" in name or "_dim_" in name:
-            raise checks.InputError(f"{name!r} cannot name a result: use text without '/' or '_dim_'")
+            raise checks.InputError(
+                f"{name!r} cannot name a result: use text without '/' or '_dim_'"
+            )
         if name in names[:i]:
-            raise checks.InputError(f"the name {name!r} is already used in the results; pick another")
+            raise checks.InputError(
+                f"the name {name!r} is already used in the results; pick another"
+            )

@@ -81,9 +81,16 @@ class Program:
         return math.prod(self.run.episode_length.shape)
 
     @property
+    def weight_bytes(self) -> int:
+        """The size of what one run's update works on at every step, more or less."""
+        return size_in_bytes(getattr(self.run.state, "__dict__", {}).get("params", self.run.state))
+
+    @property
     def slots(self) -> int:
         """How many points a chunk can log."""
-        return min(max(_LOG_BYTES // size_in_bytes(self.point), 1), 512 if self.by_episodes else 128)
+        return min(
+            max(_LOG_BYTES // size_in_bytes(self.point), 1), 512 if self.by_episodes else 128
+        )
 
     def layout(self, runs: int, workers: int, platform: str) -> Layout:
         """The fastest way to batch `runs` runs for some workers.
@@ -94,7 +101,7 @@ class Program:
         """
         vmapped, fused, most = True, False, runs
         if platform == "cpu":
-            weights = size_in_bytes(getattr(self.run.state, "params", self.run.state))
+            weights = self.weight_bytes
             width = _VMAP_WEIGHT_BYTES // max(weights * self.num_envs, 1)
             fused = self._fits_kernel
             vmapped = not fused and not self.by_episodes and width > 1
@@ -105,7 +112,9 @@ class Program:
 
     def compiled(self, layout: Layout) -> "Compiled":
         """The jitted functions, shared with any earlier program that computes the same."""
-        return _compiled(_Key((self.fingerprint, self._callbacks, self.by_episodes, layout), self, layout))
+        return _compiled(
+            _Key((self.fingerprint, self._callbacks, self.by_episodes, layout), self, layout)
+        )
 
 
 class Compiled(NamedTuple):
@@ -133,13 +142,17 @@ def _compiled(key: _Key) -> Compiled:
     def each_run(function: Callable[..., Any], *block: Any) -> Any:
         if layout.vmapped:
             return jax.vmap(function)(*block)
-        return jax.lax.map(lambda run: function(*run), block) if layout.runs > 1 else function(*block)
+        return (
+            jax.lax.map(lambda run: function(*run), block) if layout.runs > 1 else function(*block)
+        )
 
     def start(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> list[jax.Array]:
         runs = each_run(program.start, numbers, seeds)
         return jax.tree.leaves(runs.replace(unfinished=is_padding))
 
-    def advance(block: list[jax.Array], goal: chunk.Goal) -> tuple[list[jax.Array], list[jax.Array]]:
+    def advance(
+        block: list[jax.Array], goal: chunk.Goal
+    ) -> tuple[list[jax.Array], list[jax.Array]]:
         fuse = kernel.fuse if layout.fused else lambda loop: loop
         runs, log = each_run(
             lambda run: chunk.advance(program, run, goal, in_company=layout.vmapped, fuse=fuse),
@@ -165,7 +178,9 @@ def as_number(value: Any) -> np.ndarray:
 def _check_stable(before: Any, after: Any) -> None:
     if jax.tree.structure(before) != jax.tree.structure(after):
         raise checks.InputError("update must return a state of the structure that init gives")
-    for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True):
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
         if (old.shape, old.dtype) != (new.shape, new.dtype):
             raise checks.InputError(
                 f"update turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "

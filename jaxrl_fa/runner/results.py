@@ -28,7 +28,11 @@ class Table:
         runs = math.prod(self.shape)
         # float64 keeps means over many runs accurate; arrays such as weights stay compact.
         dtypes = {name: np.dtype(x.dtype if x.shape else np.float64) for name, x in shapes.items()}
-        size = runs * self.num_points * sum(x.size * dtypes[name].itemsize for name, x in shapes.items())
+        size = (
+            runs
+            * self.num_points
+            * sum(x.size * dtypes[name].itemsize for name, x in shapes.items())
+        )
         if size > devices.host_memory() / 2:
             raise checks.InputError(
                 f"the results of {runs:,} runs with {self.num_points:,} points each would take "
@@ -49,7 +53,9 @@ class Table:
     def label(self, row: int) -> str:
         """The setting and seed of a run, in words."""
         index = np.unravel_index(row, self.shape)
-        return ", ".join(f"{name}={v[i]}" for (name, v), i in zip(self.coordinates.items(), index, strict=False))
+        return ", ".join(
+            f"{name}={v[i]}" for (name, v), i in zip(self.coordinates.items(), index, strict=False)
+        )
 
     def record(self, rows: np.ndarray, runs: Run, log: Mapping[str, Any]) -> None:
         """Take in a chunk of the runs in `rows`. Any further runs in the block are padding."""

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from jaxrl_fa import checks, loops
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.learner import State
+from jaxrl_fa.learner import BaseState
 from jaxrl_fa.randomness import nth_key
 from jaxrl_fa.runner.behaviour import Behaviour
 from jaxrl_fa.sums import Sum
@@ -72,16 +73,20 @@ class Experiment:
         num_envs = getattr(config, "num_envs", 1)
         shape = (num_envs,) if num_envs > 1 else ()
         if shape and self.by_episodes:
-            raise checks.InputError("with num_envs above 1 episodes overlap: use steps=, not episodes=")
+            raise checks.InputError(
+                "with num_envs above 1 episodes overlap: use steps=, not episodes="
+            )
         init_key, *streams = jax.random.split(jax.random.key(seed, impl="threefry2x32"), 6)
         keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
 
         before = _clock(zero, shape) - num_envs
-        env_state, obs = _each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(before)
-        state = self._init(config, init_key, _one_env(shape, obs))
-        action = _each_env(shape, lambda t, o: self.behaviour.act(state, nth_key(keys.first_act, t), o))(
-            before, obs
+        env_state, obs = _each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(
+            before
         )
+        state = self._init(config, init_key, _one_env(shape, obs))
+        action = _each_env(
+            shape, lambda t, o: self.behaviour.act(state, nth_key(keys.first_act, t), o)
+        )(before, obs)
 
         tracked, faults = jax.eval_shape(
             self._inspect, state, self._example(*_one_env(shape, (obs, action)))
@@ -96,7 +101,9 @@ class Experiment:
             points=zero,
             episode_return=Sum.zeros(shape),
             episode_length=jnp.zeros(shape, jnp.int32),
-            tally=Tally(zero, zero, zero, Sum.zeros(), {k: Sum.zeros(v.shape) for k, v in tracked.items()}),
+            tally=Tally(
+                zero, zero, zero, Sum.zeros(), {k: Sum.zeros(v.shape) for k, v in tracked.items()}
+            ),
             faults=dict.fromkeys(faults, no),
             diverged=no,
             unfinished=no,
@@ -114,7 +121,9 @@ class Experiment:
                 action=action,
                 reward=out.reward,
                 next_obs=out.obs,
-                next_action=act(run.state, nth_key(keys.act, t), out.obs) if self._looks_ahead else None,
+                next_action=act(run.state, nth_key(keys.act, t), out.obs)
+                if self._looks_ahead
+                else None,
                 terminated=out.terminated | out.lost_life,
                 truncated=out.truncated,
                 ratio=self.behaviour.ratio(obs, action),
@@ -129,10 +138,18 @@ class Experiment:
         def carry_on(t: jax.Array, ended: jax.Array, env_state: Any, obs: Obs, action: Any) -> Any:
             def restart(now: tuple[Any, Obs, Any]) -> tuple[Any, Obs, Any]:
                 env_state, obs = self.env.restart(nth_key(keys.restart, t), now[0])
-                return env_state, obs, act(state, nth_key(keys.first_act, t), obs) if self._looks_ahead else None
+                return (
+                    env_state,
+                    obs,
+                    act(state, nth_key(keys.first_act, t), obs) if self._looks_ahead else None,
+                )
 
             env_state, obs, action = loops.when(ended, restart, (env_state, obs, action))
-            return env_state, obs, action if self._looks_ahead else act(state, nth_key(keys.act, t), obs)
+            return (
+                env_state,
+                obs,
+                action if self._looks_ahead else act(state, nth_key(keys.act, t), obs),
+            )
 
         ended = out.terminated | out.truncated
         env_state, obs, action = _each_env(shape, carry_on)(
@@ -195,22 +212,34 @@ class Experiment:
             name: _as_numbers(f"track {name!r}", function(state, transition))
             for name, function in self.track.items()
         }
-        faults = state.faults(transition) if isinstance(state, State) else {}
+        faults = state.faults(transition) if isinstance(state, BaseState) else {}
         return tracked, faults | self.behaviour.faults(transition.obs)
 
 
 def count_actions(config: Any, env: Env) -> int:
     """How many actions a control learner chooses among."""
+    candidates = getattr(getattr(config, "approximator", None), "candidates", None)
+    if candidates is not None:
+        if env.num_actions is not None and not np.isin(candidates, range(env.num_actions)).all():
+            raise checks.InputError(
+                f"the actions of {env.name} are 0 to {env.num_actions - 1}, not {candidates}"
+            )
+        return len(candidates)
     if env.num_actions is None:
         raise checks.InputError(
-            f"{env.name} has a continuous action space, but this learner needs discrete actions"
+            f"{env.name} has a continuous action space, but this learner needs discrete actions; "
+            "give it candidates with fa.ActionInput(approximator, actions=[...])"
         )
     return env.num_actions
 
 
 def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax.Array]) -> Run:
     """Add one step of each environment to the episodes' sums and to the tally."""
-    episode_return, length, tally = run.episode_return.add(reward), run.episode_length + 1, run.tally
+    episode_return, length, tally = (
+        run.episode_return.add(reward),
+        run.episode_length + 1,
+        run.tally,
+    )
     envs = tuple(range(ended.ndim))
     tally = Tally(
         steps=tally.steps + ended.size,
@@ -219,9 +248,14 @@ def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax
         returns=tally.returns.add(jnp.where(ended, episode_return.total, 0).sum()),
         tracked={name: tally.tracked[name].add(value.sum(envs)) for name, value in tracked.items()},
     )
-    episode_return, length = jax.tree.map(lambda x: jnp.where(ended, 0, x), (episode_return, length))
+    episode_return, length = jax.tree.map(
+        lambda x: jnp.where(ended, 0, x), (episode_return, length)
+    )
     return run.replace(
-        steps=run.steps + ended.size, episode_return=episode_return, episode_length=length, tally=tally
+        steps=run.steps + ended.size,
+        episode_return=episode_return,
+        episode_length=length,
+        tally=tally,
     )
 
 

@@ -81,7 +81,9 @@ def sweep(
         behaviour=behaviour,
     )
     table, attrs = plan.table(), plan.attrs()
-    title = f"{plan.learner_name} on {plan.env.name}, {len(table.steps):,} runs, {devices.describe()}"
+    title = (
+        f"{plan.learner_name} on {plan.env.name}, {len(table.steps):,} runs, {devices.describe()}"
+    )
     with Progress(console=Console(stderr=True), disable=not progress) as bar:
         task = bar.add_task(escape(title), total=1)
         for wave in plan.waves(table, table.is_active()):
@@ -107,7 +109,9 @@ def train(
 ) -> Any:
     """The learner's state after one run: the run that `fa.sweep` would make with this seed."""
     budget = Budget.read(steps, episodes, None, step_limit)
-    plan = Plan(learner, config, env, seeds=[seed], budget=budget, policy=policy, behaviour=behaviour)
+    plan = Plan(
+        learner, config, env, seeds=[seed], budget=budget, policy=policy, behaviour=behaviour
+    )
     table = plan.table()
     wave = next(plan.waves(table, table.is_active()))
     for _ in wave.chunks():

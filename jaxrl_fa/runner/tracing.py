@@ -16,7 +16,9 @@ def cpu_equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
         yield equation
         inner = list(core.jaxprs_in_params(equation.params))
         if platforms := equation.params.get("branches_platforms"):
-            inner = [next(j for j, on in zip(inner, platforms, strict=True) if not on or "cpu" in on)]
+            inner = [
+                next(j for j, on in zip(inner, platforms, strict=True) if not on or "cpu" in on)
+            ]
         for called in inner:
             yield from cpu_equations(called)
 

@@ -42,8 +42,12 @@ class Wave:
     def start(self, configs: Sequence[Any], seeds: np.ndarray) -> None:
         """Begin the runs, given the config and the seed of each."""
         leaves = {id(config): config for config in configs}
-        leaves = {key: list(map(as_number, jax.tree.leaves(config))) for key, config in leaves.items()}
-        numbers = [np.stack(column) for column in zip(*(leaves[id(c)] for c in configs), strict=True)]
+        leaves = {
+            key: list(map(as_number, jax.tree.leaves(config))) for key, config in leaves.items()
+        }
+        numbers = [
+            np.stack(column) for column in zip(*(leaves[id(c)] for c in configs), strict=True)
+        ]
         self._fill((numbers, seeds.astype(np.uint32)), self._code.start)
 
     def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
@@ -61,13 +65,17 @@ class Wave:
             self._advance(block, 0)  # compiles once for each device, and outside the timing
         turns = _FIRST_TURNS
         with ThreadPoolExecutor(len(self._workers)) as pool:
-            while blocks := [block for block in self._blocks if self.table.is_active(block.rows).any()]:
+            while blocks := [
+                block for block in self._blocks if self.table.is_active(block.rows).any()
+            ]:
                 began, steps = time.perf_counter(), self.table.steps[self.rows]
                 for _ in pool.map(self._advance, blocks, [turns] * len(blocks)):
                     pass
                 taken = (self.table.steps[self.rows] - steps).max() / self.program.num_envs
                 seconds = max(_CHUNK_SECONDS, 0.02 * len(blocks) / len(self._workers))
-                turns = int(np.clip(taken * seconds / (time.perf_counter() - began), 1, 256 * turns))
+                turns = int(
+                    np.clip(taken * seconds / (time.perf_counter() - began), 1, 256 * turns)
+                )
                 yield
 
     def _advance(self, block: _Block, turns: int) -> None:
@@ -77,7 +85,9 @@ class Wave:
         for fault, found in run.faults.items():
             for row in block.rows[np.array(found, ndmin=1)[: len(block.rows)]]:
                 raise checks.InputError(f"{fault} (in the run with {self.table.label(row)})")
-        points = {name: self._on_host(x) for name, x in zip(sorted(self.program.point), log, strict=True)}
+        points = {
+            name: self._on_host(x) for name, x in zip(sorted(self.program.point), log, strict=True)
+        }
         self.table.record(block.rows, run, points)
 
     def _on_host(self, leaf: jax.Array) -> np.ndarray:
@@ -96,15 +106,16 @@ class Wave:
                 return jax.random.wrap_key_data(data, impl=jax.random.key_impl(parts[0]))
             return np.concatenate(list(map(self._on_host, parts)))[: len(self.rows)]
 
-        return jax.tree.unflatten(self._structure, map(join, *(block.leaves for block in self._blocks)))
+        return jax.tree.unflatten(
+            self._structure, map(join, *(block.leaves for block in self._blocks))
+        )
 
 
 def capacity(program: Program) -> int:
     """How many runs a wave can hold. A run that cannot fit even alone is refused."""
     workers, free = devices.workers(), devices.free_memory()
     run = size_in_bytes(program.run) + program.slots * size_in_bytes(program.point)
-    weights = size_in_bytes(getattr(program.run.state, "params", ()))
-    need = run + weights  # room for a gradient
+    need = run + program.weight_bytes  # room for a gradient
     on_cpu = workers[0].platform == "cpu"
     available = free if on_cpu else free // len(workers)
     if need > available:

@@ -1,0 +1,81 @@
+"""scikit-learn regressors as value functions, for fitted Q iteration."""
+
+import copy
+import dataclasses
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.approximators.base import Action, Approximator
+from jaxrl_fa.transition import Obs
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, eq=False)
+class Models:
+    """The fitted regressor of each action; None where there has been no data, and the value is 0."""
+
+    models: tuple[Any, ...]
+    shape: tuple[int, ...]
+
+    def predict(self, rows: Any) -> np.ndarray:
+        rows = np.asarray(rows)
+        flat = rows.reshape(-1, rows.shape[-1])
+        columns = [np.zeros(len(flat)) if m is None else m.predict(flat) for m in self.models]
+        return np.stack(columns, axis=1).reshape(*rows.shape[:-1], *self.shape).astype(rows.dtype)
+
+
+def _check_estimator(name: str, value: Any) -> Any:
+    if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, "predict")):
+        raise checks.InputError(
+            f"{name} must be a regressor such as ExtraTreesRegressor(), not {value!r}"
+        )
+    return value
+
+
+class Regressor(Approximator):
+    """One copy of a scikit-learn regressor for each action.
+
+    It is fitted on the host, so it serves `fitted_q.update` called eagerly, and no other learner.
+    A fitted state can still act and be evaluated under `jit`.
+    """
+
+    estimator: Annotated[Any, _check_estimator]
+
+    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Models:
+        return Models((None,) * (num_actions or 1), () if num_actions is None else (num_actions,))
+
+    def values(self, params: Models, obs: Obs) -> jax.Array:
+        result = jax.ShapeDtypeStruct(params.shape, jnp.result_type(float))
+        return jax.pure_callback(params.predict, result, _row(obs), vmap_method="expand_dims")
+
+    def gradient(self, params: Models, obs: Obs, action: Action) -> Any:
+        raise checks.InputError("a Regressor has no gradient; use it with fitted_q")
+
+    def loss_gradient(self, params: Models, obs: Obs, action: Action, loss: Any) -> Any:
+        return self.gradient(params, obs, action)
+
+    def fit(
+        self, params: Models, obs: Obs, action: Action, targets: jax.Array, regularization: Any
+    ) -> Models:
+        if isinstance(targets, jax.core.Tracer):
+            raise checks.InputError(
+                "a Regressor is fitted on the host, so not under jit or in fa.sweep; call "
+                "fitted_q.update in a Python loop"
+            )
+        rows, y = np.asarray(jax.vmap(_row)(obs)), np.asarray(targets)
+        actions = np.zeros(len(rows)) if action is None else np.asarray(action)
+        models = [
+            copy.deepcopy(self.estimator).fit(rows[actions == a], y[actions == a])
+            if a in actions
+            else old
+            for a, old in enumerate(params.models)
+        ]
+        return Models(tuple(models), params.shape)
+
+
+def _row(obs: Obs) -> jax.Array:
+    return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves(obs)]).astype(float)

@@ -1,0 +1,24 @@
+"""The built-in learners, by the names that the command line uses."""
+
+import importlib
+import pkgutil
+from types import ModuleType
+
+from jaxrl_fa import checks, control, prediction
+
+
+def modules() -> dict[str, str]:
+    """The module behind each name. A control learner that shares its name ends in "-control"."""
+    found: dict[str, str] = {}
+    for package in (prediction, control):
+        for module in pkgutil.iter_modules(package.__path__):
+            name = module.name.replace("_", "-")
+            found[f"{name}-control" if name in found else name] = (
+                f"{package.__name__}.{module.name}"
+            )
+    return found
+
+
+def learner(name: str) -> ModuleType:
+    """The learner of that name."""
+    return importlib.import_module(modules()[checks.one_of(*modules())("learner", name)])

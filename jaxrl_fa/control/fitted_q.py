@@ -1,0 +1,55 @@
+"""Fitted Q iteration (Ernst et al. 2005; with a network, Riedmiller 2005)."""
+
+from typing import Annotated
+
+import jax
+
+from jaxrl_fa import checks, fitting, learner, linear_systems, randomness, returns
+from jaxrl_fa.learner import act, predict
+from jaxrl_fa.learner.config import Optimizer, StepSize
+from jaxrl_fa.transition import Obs, Transition
+
+__all__ = ["Config", "State", "act", "init", "predict", "update"]
+
+is_batch = True
+
+
+class Config(learner.BatchConfig, learner.GradientConfig):
+    """Settings of fitted Q iteration. Those of SGD matter only where there is no direct fit."""
+
+    step_size: StepSize = 1e-3
+    optimizer: Optimizer = "adam"
+    batch_size: Annotated[int, checks.count, "Transitions in a minibatch."] = 64
+    epochs: Annotated[int, checks.count, "Passes over the data in each iteration."] = 2
+
+
+class State(learner.State):
+    """Adds a key to shuffle with."""
+
+    key: jax.Array
+
+
+def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
+    """The first state, for observations like `obs`."""
+    key, stream = randomness.split(key)
+    return State.create(config, key, obs, num_actions, key=lambda _: stream)
+
+
+def update(state: State, transition: Transition) -> State:
+    """One iteration on a whole data set: fit q̂(S, A) to R + γ maxₐ q̂(S′, a, w).
+
+    The fit is least squares for `fa.Linear`, a local mean for `fa.NearestNeighbours`, the
+    regressor's own for `fa.Regressor`, and minibatch SGD for the rest.
+    """
+    config, t = state.config, learner.read_batch(state, transition)
+    targets = returns.one_step(
+        t, config.gamma, config.approximator.batch_values(state.params, t.next_obs).max(1)
+    )
+    params = config.approximator.fit(state.params, t.obs, t.action, targets, config.regularization)
+    if params is None:
+        state = fitting.descend(
+            state, state.key, t.obs, t.action, targets, config.batch_size, config.epochs
+        )
+    else:
+        state = state.replace(params=linear_systems.raise_if_unsolved(params))
+    return state.replace(key=randomness.nth_key(state.key, 1)).counting(len(t.reward))

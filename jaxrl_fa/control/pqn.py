@@ -1,0 +1,110 @@
+"""Parallelised Q-network (Gallici et al. 2024): Q-learning with no replay and no target weights.
+
+It relies on many environments and on a network with layer norm, such as
+`fa.networks.MLP(layer_norm=True)`.
+"""
+
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxrl_fa import checks, fitting, learner, loops, randomness, returns, schedules, vectors
+from jaxrl_fa.control.q_learning import td_error
+from jaxrl_fa.learner import act, predict
+from jaxrl_fa.learner.config import Epsilon, Lambda, NumEnvs, Optimizer, StepSize
+from jaxrl_fa.replay import Ring
+from jaxrl_fa.settings import LEAF
+from jaxrl_fa.transition import Obs, Transition
+from jaxrl_fa.vectors import Vector
+
+__all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
+
+
+class Config(learner.ControlConfig, learner.GradientConfig):
+    """Settings of PQN."""
+
+    step_size: StepSize = 5e-4
+    optimizer: Optimizer = "adam"
+    epsilon: Epsilon = schedules.Linear(1.0, 0.05, 100_000)
+    lam: Lambda = 0.65
+    num_envs: NumEnvs = 32
+    rollout_steps: Annotated[int, checks.count, "Steps of each environment between trainings."] = 32
+    minibatches: Annotated[int, checks.count, "Minibatches in each epoch."] = 16
+    epochs: Annotated[int, checks.count, "Passes over each rollout."] = 2
+    max_grad_norm: Annotated[
+        float, checks.positive, LEAF, "Gradients are clipped to this norm."
+    ] = 10.0
+
+    def check(self) -> None:
+        if self.num_envs * self.rollout_steps % self.minibatches:
+            raise checks.InputError("minibatches must divide num_envs × rollout_steps")
+
+
+class State(learner.State):
+    """Adds the rollout so far, and a key to shuffle it with."""
+
+    rollout: Ring
+    key: jax.Array
+
+
+def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
+    """The first state, for observations like `obs`."""
+    key, stream = randomness.split(key)
+    step = jax.tree.map(
+        lambda x: jnp.broadcast_to(x, config.batch_shape + x.shape), learner.example(config, obs)
+    )
+    return State.create(
+        config,
+        key,
+        obs,
+        num_actions,
+        rollout=lambda _: Ring.create(step, config.rollout_steps),
+        key=lambda _: stream,
+    )
+
+
+@learner.update_rule
+def update(state: State, transition: Transition) -> State:
+    """Store one step; after a whole rollout, fit q̂(S, A) to its λ-returns by minibatch SGD.
+
+    Gλ = R + γ [(1 − λ) maxₐ q̂(S′, a, w) + λ Gλ′], which is Peng's Q(λ): no trace is cut.
+    """
+    rollout = state.rollout.add(transition)
+    full = rollout.size == rollout.capacity
+    trained = loops.when(
+        full, lambda bare: _train(bare, rollout.records), state.replace(rollout=None)
+    )
+    return trained.replace(rollout=rollout.cleared(full))
+
+
+def _train(state: State, rollout: Transition) -> State:
+    config = state.config
+    batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[rollout.reward.ndim :]), rollout)
+    in_parts = jax.tree.map(
+        lambda leaf: leaf.reshape(config.minibatches, -1, *leaf.shape[1:]), batch.next_obs
+    )
+    next_values = jax.lax.map(
+        lambda obs: config.approximator.batch_values(state.params, obs).max(1), in_parts
+    )
+    targets = returns.lambda_returns(
+        rollout.reward,
+        next_values.reshape(rollout.reward.shape),
+        config.gamma,
+        config.lam,
+        rollout.terminated,
+        rollout.truncated,
+    ).reshape(-1)
+    size = len(targets) // config.minibatches
+    state = fitting.descend(
+        state, state.key, batch.obs, batch.action, targets, size, config.epochs, _clip
+    )
+    return state.replace(key=randomness.nth_key(state.key, 1))
+
+
+def _clip(state: State, gradient: Vector) -> Vector:
+    gradient = vectors.add(vectors.zeros_like(state.params), gradient)
+    return vectors.scale(
+        jnp.minimum(1, state.config.max_grad_norm / optax.tree.norm(gradient)), gradient
+    )

@@ -1,0 +1,96 @@
+"""Stream Q(λ) (Elsayed et al. 2024): deep Q(λ) from one transition at a time.
+
+It relies on a sparsely initialised network with layer norm: `fa.networks.Streaming`.
+"""
+
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxrl_fa import checks, learner, loops, returns, schedules, traces, vectors
+from jaxrl_fa.approximators import Neural
+from jaxrl_fa.learner import act, predict
+from jaxrl_fa.learner.config import Epsilon, Lambda, StepSize
+from jaxrl_fa.settings import LEAF
+from jaxrl_fa.sums import Moments
+from jaxrl_fa.transition import Obs, Transition, as_arrays
+
+__all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
+
+
+class Config(learner.ControlConfig):
+    """Settings of stream Q. Only a bare `fa.Neural` can have its observations normalised."""
+
+    step_size: StepSize = 1.0
+    epsilon: Epsilon = schedules.Linear(1.0, 0.01, 20_000)
+    lam: Lambda = 0.8
+    kappa: Annotated[float, checks.positive, LEAF, "κ: larger values bound steps more tightly."] = (
+        2.0
+    )
+    normalize_observations: Annotated[bool, checks.flag, "Standardise a network's inputs."] = True
+    scale_rewards: Annotated[bool, checks.flag, "Divide rewards by the spread of their trace."] = (
+        True
+    )
+
+
+class State(learner.State):
+    """Adds γλz, the discounted sum of past rewards, and running moments of that and of observations."""
+
+    trace: vectors.Vector
+    reward_trace: jax.Array
+    reward_moments: Moments
+    obs_moments: Moments | None
+
+    def seen_as(self, obs: Obs) -> Obs:
+        return obs if self.obs_moments is None else self.obs_moments.standardize(obs)
+
+
+def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
+    """The first state, for observations like `obs`."""
+    normalizes = config.normalize_observations and isinstance(config.approximator, Neural)
+    return State.create(
+        config,
+        key,
+        obs,
+        num_actions,
+        trace=vectors.zeros_like,
+        reward_trace=lambda _: jnp.zeros(()),
+        reward_moments=lambda _: Moments.like(0.0),
+        obs_moments=lambda _: Moments.like(as_arrays(obs)) if normalizes else None,
+    )
+
+
+def td_error(state: State, transition: Transition) -> jax.Array:
+    """δ = R/σ + γ maxₐ q̂(S′, a, w) − q̂(S, A, w), with the moments brought up to date for R and S′."""
+    t = state.read(transition)
+    after = _observe(state, t)
+    reward = t.reward / after.reward_moments.spread if state.config.scale_rewards else t.reward
+    target = returns.one_step(
+        t.replace(reward=reward), state.config.gamma, after.values(t.next_obs).max()
+    )
+    return target - state.value(t.obs, t.action)
+
+
+@learner.update_rule
+def update(state: State, transition: Transition) -> State:
+    """Watkins's Q(λ), with its step bounded: w ← w + α δ z / max(1, α κ max(|δ|, 1) ‖z‖₁)."""
+    config, t = state.config, transition
+    kept = vectors.keep_if(state.is_greedy(t.obs, t.action) & (t.ratio > 0), state.trace)
+    z = vectors.add(kept, state.gradient(t.obs, t.action))
+    delta = td_error(state, t)
+    overshoot = (
+        state.step_size * config.kappa * jnp.maximum(abs(delta), 1) * optax.tree.norm(z, ord=1)
+    )
+    state = _observe(state, t).ascend(delta / jnp.maximum(overshoot, 1), z)
+    return state.replace(trace=traces.decay(z, config.gamma * config.lam, t.done))
+
+
+def _observe(state: State, t: Transition) -> State:
+    total, moments = state.reward_trace + t.reward, state.obs_moments
+    return state.replace(
+        reward_trace=traces.decay(total, state.config.gamma, t.done),
+        reward_moments=state.reward_moments.add(total),
+        obs_moments=moments and loops.select(t.terminated, moments, moments.add(t.next_obs)),
+    )

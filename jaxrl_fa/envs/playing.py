@@ -1,0 +1,105 @@
+"""Playing an environment with a fixed policy."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_fa import checks, loops
+from jaxrl_fa.envs.base import Env
+from jaxrl_fa.envs.policy import FixedPolicy, fixed_policy
+from jaxrl_fa.envs.registry import make
+from jaxrl_fa.randomness import nth_key
+from jaxrl_fa.sums import Sum
+from jaxrl_fa.transition import Obs, Transition
+
+STEP_LIMIT = 100_000
+
+Choose = Callable[[jax.Array, Obs], jax.Array]
+
+
+class _Episode(NamedTuple):
+    env_state: Any
+    obs: Obs
+    steps: jax.Array
+    discount: jax.Array
+    rewards: Sum
+    ended: jax.Array
+
+
+def play_out(
+    env: Env,
+    choose: Choose,
+    key: jax.Array,
+    start: tuple[Any, Obs],
+    step_limit: int,
+    gamma: float = 1.0,
+    past_time_limit: bool = False,
+) -> jax.Array:
+    """The return from a state of the environment to the end of its episode.
+
+    It is NaN if the episode is still going after `step_limit` steps. Play stops early once the
+    discount is below a millionth.
+    """
+    act_key, step_key = jax.random.split(key)
+
+    def turn(now: _Episode) -> _Episode:
+        action = choose(nth_key(act_key, now.steps), now.obs)
+        out = env.step(nth_key(step_key, now.steps), now.env_state, action)
+        rewards, discount = now.rewards.add(now.discount * out.reward), now.discount * gamma
+        ended = out.terminated | (out.truncated & (not past_time_limit)) | (discount < 1e-6)
+        return _Episode(out.state, out.obs, now.steps + 1, discount, rewards, ended)
+
+    first = _Episode(
+        *start, jnp.zeros((), jnp.int32), jnp.ones(()), Sum.zeros(), jnp.zeros((), bool)
+    )
+    last = jax.lax.while_loop(lambda now: ~now.ended & (now.steps < step_limit), turn, first)
+    return jnp.where(last.ended, last.rewards.total, jnp.nan)
+
+
+def trajectory(
+    env: Env, policy: FixedPolicy, key: jax.Array, steps: int, every: int = 1
+) -> tuple[Any, Transition]:
+    """The environment's state and the transition from it, at every so many of a policy's steps."""
+    reset_key, act_key, step_key, restart_key = jax.random.split(key, 4)
+
+    def step(t: jax.Array, carry: Any) -> Any:
+        (env_state, obs), faults, _ = carry
+        action = policy.sample(nth_key(act_key, t), obs)
+        out = env.step(nth_key(step_key, t), env_state, action)
+        transition = Transition(
+            obs=obs,
+            action=action,
+            reward=out.reward,
+            next_obs=out.obs,
+            terminated=out.terminated | out.lost_life,
+            truncated=out.truncated,
+        )
+        restart = lambda now: env.restart(nth_key(restart_key, t), now[0])  # noqa: E731
+        position = loops.when(out.terminated | out.truncated, restart, (out.state, out.obs))
+        faults = {fault: found | faults[fault] for fault, found in policy.faults(obs).items()}
+        return position, faults, (env_state, transition)
+
+    def stretch(carry: Any, first: jax.Array) -> Any:
+        carry = jax.lax.fori_loop(0, every, lambda i, carry: step(first + i, carry), carry)
+        return carry, carry[2]
+
+    start = env.reset(reset_key)
+    carry = step(jnp.int32(-1), (start, policy.faults(start[1]), None))
+    (_, faults, _), kept = jax.lax.scan(stretch, (start, *carry[1:]), every * jnp.arange(steps))
+    for fault, found in faults.items():
+        if not isinstance(found, jax.core.Tracer) and found:
+            raise checks.InputError(fault)
+    return kept
+
+
+def collect(env: Any, key: jax.Array, steps: int, policy: Any = "uniform") -> Transition:
+    """A data set: `steps` consecutive transitions of a fixed policy, stacked along a first axis.
+
+    `policy` takes the same forms as in `fa.sweep`. Episodes restart as they end.
+    """
+    env = make(env)
+    return trajectory(env, fixed_policy("policy", policy, env), key, checks.count("steps", steps))[
+        1
+    ]

@@ -1,0 +1,169 @@
+"""Policy evaluation on a finite MDP, solved by linear algebra in float64."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from jaxrl_fa import checks, linear_systems
+from jaxrl_fa.envs.finite import FiniteMDP
+from jaxrl_fa.envs.registry import make
+from jaxrl_fa.exact import chains, estimates
+from jaxrl_fa.features import FeatureMap, matrix
+
+MAX_STATES = 10_000
+
+
+class Problem:
+    """A finite MDP, a policy and a discount, with everything that follows from them exactly.
+
+    Arrays have an entry for each state, and 0 for terminal ones. Time limits are ignored, as
+    learners bootstrap through them. The error methods take a learner's state or an array of values,
+    and work as `measure=` functions.
+
+    Args:
+        env: a `FiniteMDP`, or the name of a built-in one.
+        gamma: the discount, which must be the learner's.
+        policy: the policy to evaluate, in any form of `fa.sweep` that gives probabilities.
+        behaviour: the policy whose visits weight the states, if that is another.
+        weighting: "uniform" or probabilities, to weight the states in place of their visits.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        gamma: float,
+        policy: Any = None,
+        behaviour: Any = None,
+        weighting: Any = None,
+    ) -> None:
+        env = make(env)
+        mdp = getattr(env, "gymnax", None)
+        if not isinstance(mdp, FiniteMDP):
+            raise checks.InputError(f"{env.name} is not a FiniteMDP; use fa.exact.Rollouts for it")
+        if mdp.num_states > MAX_STATES:
+            raise checks.InputError(
+                f"{mdp.num_states:,} states are above the limit of {MAX_STATES:,}"
+            )
+        self.mdp, self.gamma = mdp, checks.fraction("gamma", gamma)
+        self.policy = self.behaviour = chains.policy_table("policy", policy, env, mdp)
+        if behaviour is not None:
+            self.behaviour = chains.policy_table("behaviour", behaviour, env, mdp)
+            for state, action in np.argwhere((self.policy > 0) & (self.behaviour == 0)):
+                raise checks.InputError(
+                    f"in state {state}, behaviour never takes policy's action {action}"
+                )
+        self.chain = chains.chain(mdp, self.policy)
+        self._live = ~mdp.is_terminal_state[: mdp.num_states]
+        self._weighting = weighting
+
+    @functools.cached_property
+    def values(self) -> np.ndarray:
+        """v_π, from the Bellman equation (3.14)."""
+        if self.gamma == 1:
+            for state in chains.endless_states(self.chain):
+                raise checks.InputError(
+                    f"the policy never terminates from state {state}, so at gamma=1 its values are not defined"
+                )
+        return chains.solve(
+            self._bellman_matrix(self.gamma), self.chain.rewards, "the value function"
+        )
+
+    @property
+    def action_values(self) -> np.ndarray:
+        """q_π (4.6), with a row for each state."""
+        p = self.mdp.transitions
+        return (p * self.mdp.rewards).sum(2) + self.gamma * p[:, :, : len(p)] @ self.values
+
+    @functools.cached_property
+    def distribution(self) -> np.ndarray:
+        """μ: the share of the behaviour's steps that are spent in each state, or the given weighting."""
+        if self._weighting is None:
+            return chains.distribution(chains.chain(self.mdp, self.behaviour), self.mdp.start)
+        if isinstance(self._weighting, str):
+            checks.one_of("uniform")("weighting", self._weighting)
+            return self._live / self._live.sum()
+        if np.shape(self._weighting) != self._live.shape:
+            raise checks.InputError(
+                f"weighting needs an entry for each of {len(self._live)} states"
+            )
+        return checks.probabilities("weighting", self._weighting)
+
+    @property
+    def average_reward(self) -> float:
+        """r(π) (10.6): the policy's reward per step in the long run."""
+        return float(chains.distribution(self.chain, self.mdp.start) @ self.chain.rewards)
+
+    def feature_matrix(self, features: FeatureMap) -> np.ndarray:
+        """X, with a row for each state."""
+        return self._spread(matrix(features, np.flatnonzero(self._live)))
+
+    def system(self, features: FeatureMap, lam: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """A and b (9.11), for which the expected update of linear TD(λ) is α (b − Aw)."""
+        x = self.feature_matrix(features)
+        return self._system(x, x.T * self.distribution, lam)
+
+    def fixed_point(self, features: FeatureMap, lam: float = 0.0) -> np.ndarray:
+        """Weights with Aw = b (9.12). With dependent features these are one choice of many."""
+        x = self.feature_matrix(features)
+        basis, to_weights = self._basis(x)  # in an orthonormal basis, A is far better conditioned
+        a, b = self._system(x @ to_weights, basis.T * np.sqrt(self.distribution), lam)
+        return to_weights @ chains.solve(a, b, "the TD fixed point")
+
+    def best_fit(self, features: FeatureMap) -> np.ndarray:
+        """Weights with the least value error."""
+        basis, to_weights = self._basis(self.feature_matrix(features))
+        return to_weights @ (basis.T @ (np.sqrt(self.distribution) * self.values))
+
+    def value_error(self, estimate: Any) -> Any:
+        """The root of VE (9.1): √Σ μ(s) [v_π(s) − v̂(s)]²."""
+        return self._norm(self._values_of(estimate) - self.values)
+
+    def bellman_error(self, estimate: Any) -> Any:
+        """The root of BE (11.19): the size of the expected TD error."""
+        return self._norm(self.expected_td_errors(estimate))
+
+    def projected_bellman_error(self, estimate: Any, features: FeatureMap | None = None) -> Any:
+        """The root of PBE (11.22). `features` are by default those of the learner's `fa.Linear`."""
+        approximator = getattr(getattr(estimate, "config", None), "approximator", None)
+        if (features := features or getattr(approximator, "features", None)) is None:
+            raise checks.InputError(
+                "the projected Bellman error needs linear features to project on"
+            )
+        basis, _ = self._basis(self.feature_matrix(features))
+        projected = _times(basis.T * np.sqrt(self.distribution), self.expected_td_errors(estimate))
+        return (projected**2).sum() ** 0.5
+
+    def expected_td_errors(self, estimate: Any) -> Any:
+        """δ̄(s) = E[R + γ v̂(S′) | s] − v̂(s) (11.17)."""
+        values = self._values_of(estimate)
+        return _times(self.chain.moves, self.gamma * values) + self.chain.rewards - values
+
+    def _bellman_matrix(self, decay: float) -> np.ndarray:
+        return np.eye(len(self._live)) - decay * self.chain.moves
+
+    def _system(self, x: np.ndarray, test: np.ndarray, lam: float) -> tuple[np.ndarray, np.ndarray]:
+        decay = self.gamma * checks.fraction("lam", lam)
+        traces = chains.solve(self._bellman_matrix(decay).T, test.T, "the expected trace").T
+        return traces @ (self._bellman_matrix(self.gamma) @ x), traces @ self.chain.rewards
+
+    def _basis(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return linear_systems.column_space(np.sqrt(self.distribution)[:, None] * x)
+
+    def _values_of(self, estimate: Any) -> Any:
+        # Features need not cover terminal states, so a live one stands in for them.
+        states = np.where(self._live, np.arange(len(self._live)), self._live.argmax())
+        return estimates.values_at(estimate, states, self.gamma) * self._live
+
+    def _spread(self, rows: np.ndarray) -> np.ndarray:
+        full = np.zeros((len(self._live), rows.shape[1]))
+        full[self._live] = rows
+        return full
+
+    def _norm(self, errors: Any) -> Any:
+        return (errors**2 * self.distribution).sum() ** 0.5
+
+
+def _times(a: np.ndarray, vector: Any) -> Any:
+    """a @ vector, for a NumPy or a traced vector, and never in a GPU's reduced precision."""
+    return (vector * a).sum(1)

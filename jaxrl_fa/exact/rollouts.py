@@ -1,0 +1,83 @@
+"""True values estimated by Monte Carlo, for environments that have no exact model."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.envs import playing
+from jaxrl_fa.envs.adapter import SelfResettingEnv
+from jaxrl_fa.envs.policy import fixed_policy
+from jaxrl_fa.envs.registry import make
+from jaxrl_fa.exact import estimates
+
+
+class Rollouts:
+    """A sample of states, and the mean of many returns from each.
+
+    Args:
+        env: any environment. Returns run past its time limit, as learners bootstrap through it.
+        gamma: the discount, which must be the learner's.
+        policy: the policy to evaluate, in any form that `fa.sweep` takes.
+        behaviour: the policy whose visits are sampled, if that is another.
+        states: how many to sample, one every `spacing` steps.
+        rollouts: how many returns to average from each.
+
+    Attributes:
+        observations: those of the sampled states.
+        values: their estimated true values.
+        standard_error: the root mean square error of those estimates; a value error near it
+            cannot be told from 0.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        gamma: float,
+        policy: Any = None,
+        behaviour: Any = None,
+        *,
+        states: int = 500,
+        rollouts: int = 50,
+        spacing: int = 101,
+        step_limit: int = playing.STEP_LIMIT,
+        seed: int = 0,
+    ) -> None:
+        env, self.gamma = make(env), checks.fraction("gamma", gamma)
+        if isinstance(env, SelfResettingEnv) and env.max_steps is not None:
+            raise checks.InputError(
+                f"{env.name} resets itself at its time limit; make it with max_steps=None"
+            )
+        target = fixed_policy("policy", policy, env)
+        acting = target if behaviour is None else fixed_policy("behaviour", behaviour, env)
+        states, spacing = checks.count("states", states), checks.count("spacing", spacing)
+        rollouts, step_limit = (
+            checks.whole("rollouts", rollouts, least=2),
+            checks.count("step_limit", step_limit),
+        )
+        visit_key, play_key = jax.random.split(jax.random.key(checks.whole("seed", seed)))
+        env_states, visits = playing.trajectory(env, acting, visit_key, states, every=spacing)
+        for fault, found in jax.vmap(target.faults)(visits.obs).items():
+            if found.any():
+                raise checks.InputError(fault)
+
+        def play(key: jax.Array, start: tuple[Any, Any]) -> jax.Array:
+            return playing.play_out(
+                env, target.sample, key, start, step_limit, self.gamma, past_time_limit=True
+            )
+
+        play_all, returns = jax.jit(jax.vmap(play)), np.zeros((rollouts, states))
+        for row, keys in zip(returns, jax.random.split(play_key, returns.shape), strict=True):
+            row[:] = play_all(keys, (env_states, visits.obs))
+            if np.isnan(row).any():
+                raise checks.InputError(
+                    f"the policy did not terminate within step_limit={step_limit:,} steps; lower gamma"
+                )
+        self.observations, self.values = jax.device_get(visits.obs), returns.mean(0)
+        self.standard_error = float(np.sqrt(returns.var(0, ddof=1).mean() / rollouts))
+
+    def value_error(self, estimate: Any) -> Any:
+        """The root mean squared error over the sampled states. It works as a `measure=` function."""
+        errors = estimates.values_at(estimate, self.observations, self.gamma) - self.values
+        return (errors**2).mean() ** 0.5

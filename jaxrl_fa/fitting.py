@@ -1,0 +1,100 @@
+"""Supervised fits of a value function to (state, value) pairs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jaxrl_fa import checks, learner, linear_systems, optimizers
+from jaxrl_fa.approximators.base import Action, Approximator
+from jaxrl_fa.features import FeatureMap, matrix
+from jaxrl_fa.schedules import Schedule
+from jaxrl_fa.transition import Obs, as_arrays, join_lists
+from jaxrl_fa.vectors import Vector
+
+S = TypeVar("S", bound=learner.State)
+
+
+def least_squares(features: FeatureMap, observations: Any, values: Any) -> np.ndarray:
+    """The weights w that minimise Σ (value − wᵀx(obs))², in float64.
+
+    Dependent features are fine. Use the result as `fa.Linear(features, initial=w)`.
+    """
+    values = _checked_values(observations, values)
+    basis, to_weights = linear_systems.column_space(matrix(features, observations))
+    return to_weights @ (basis.T @ values)
+
+
+def sgd(
+    approximator: Approximator,
+    key: jax.Array,
+    observations: Any,
+    values: Any,
+    *,
+    step_size: float | Schedule = 0.01,
+    optimizer: optimizers.Optimizer = "sgd",
+    batch_size: int = 32,
+    epochs: int = 100,
+) -> Vector:
+    """Weights for any approximator, from minibatch SGD on half the mean squared error.
+
+    `approximator.values(weights, obs)` then predicts. A schedule counts the pairs seen.
+    """
+    targets, obs = jnp.asarray(_checked_values(observations, values)), as_arrays(observations)
+    for fault, found in jax.vmap(approximator.faults)(obs).items():
+        if found.any():
+            raise checks.InputError(f"{fault}, first in pair {found.argmax()}")
+    config = learner.GradientConfig(approximator, step_size=step_size, optimizer=optimizer)
+    init_key, key = jax.random.split(key)
+    state = learner.State.create(config, init_key, jax.tree.map(lambda leaf: leaf[0], obs))
+    sizes = checks.count("batch_size", batch_size), checks.count("epochs", epochs)
+    return descend(state, key, obs, None, targets, *sizes, advance_step=True).params
+
+
+@functools.partial(jax.jit, static_argnames=("batch_size", "epochs", "clip", "advance_step"))
+def descend(
+    state: S,
+    key: jax.Array,
+    obs: Obs,
+    action: Action,
+    targets: jax.Array,
+    batch_size: int,
+    epochs: int,
+    clip: Callable[[Any, Vector], Vector] | None = None,
+    advance_step: bool = False,
+) -> S:
+    """Some epochs of minibatch steps toward fixed targets, each epoch in a new order.
+
+    A remainder too small for a minibatch is left out of that epoch.
+    """
+    batch_size = min(batch_size, len(targets))
+    batches = len(targets) // batch_size
+
+    def step(state: S, index: jax.Array) -> tuple[S, None]:
+        inputs = jax.tree.map(lambda leaf: leaf[index], (obs, action))
+        gradient = state.config.approximator.loss_gradient(
+            state.params, *inputs, lambda values: optax.l2_loss(values, targets[index]).mean()
+        )
+        state = state.ascend(-1.0, gradient if clip is None else clip(state, gradient))
+        return state.counting(batch_size) if advance_step else state, None
+
+    def epoch(state: S, key: jax.Array) -> tuple[S, None]:
+        order = jax.random.permutation(key, len(targets))[: batches * batch_size]
+        return jax.lax.scan(step, state, order.reshape(batches, batch_size))
+
+    return jax.lax.scan(epoch, state, jax.random.split(key, epochs))[0]
+
+
+def _checked_values(observations: Any, values: Any) -> np.ndarray:
+    values = checks.finite_array("values", values)
+    for leaf in jax.tree.leaves(join_lists(observations)):
+        shape = checks.finite_array("observations", leaf).shape
+        if values.ndim != 1 or not len(values) or shape[:1] != values.shape:
+            raise checks.InputError(
+                f"each observation needs one value, but their shapes are {shape} and {values.shape}"
+            )
+    return values

@@ -1,0 +1,46 @@
+"""What the learners that take a whole data set share."""
+
+from typing import Annotated
+
+import jax
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.learner import reading
+from jaxrl_fa.learner.config import ControlConfig, Regularization
+from jaxrl_fa.learner.state import BaseState
+from jaxrl_fa.transition import Transition, join_lists
+
+
+class BatchConfig(ControlConfig):
+    """For batch learners. A sweep feeds them by turns: it collects, iterates, and collects anew."""
+
+    regularization: Regularization = 1e-3
+    transitions: Annotated[int, checks.count, "In a sweep, the size of each data set."] = 5_000
+    iterations: Annotated[int, checks.count, "In a sweep, the updates on each data set."] = 10
+
+
+def read_batch(state: BaseState, transitions: Transition) -> Transition:
+    """A data set as arrays. If it is concrete, each of its transitions is checked."""
+    transitions = join_lists(transitions)
+    batch = state.read(transitions)
+    if batch.reward.ndim != 1 or not batch.reward.size:
+        raise checks.InputError(
+            f"a batch learner takes a whole data set, but Transition.reward has shape {batch.reward.shape}"
+        )
+    reading.check_shapes(state.config, batch, batch.reward.shape)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((state, batch))):
+        return batch
+
+    found = dict(
+        jax.vmap(state.faults)(batch.replace(action=jax.numpy.asarray(transitions.action)))
+    )
+    for name, field in vars(transitions).items():
+        for leaf in jax.tree.leaves(field if getattr(batch, name) is not None else None):
+            broken = ~np.isfinite(leaf).reshape(len(leaf), -1).all(1)
+            unused = np.asarray(batch.terminated) & (name == "next_obs")
+            found[f"Transition.{name} has a NaN or an infinity"] = broken & ~unused
+    for fault, where in reversed(found.items()):
+        if where.any():
+            raise checks.InputError(f"{fault}, first in transition {where.argmax()}")
+    return batch

@@ -1,0 +1,99 @@
+"""Casting and checking the transitions that learners are given."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.transition import Obs, Transition, as_arrays
+
+NO_LEGAL_ACTION = "a state that is not terminal has no legal action"
+
+
+def read(config: Any, transition: Transition) -> Transition:
+    """The transition as arrays, less the fields that the learner does not use."""
+    for name in config.needs:
+        if getattr(transition, name) is None:
+            raise checks.InputError(f"this learner needs Transition.{name}, which is missing")
+    reward = jnp.asarray(transition.reward, float)
+    has_ratio = transition.ratio is not None and "action" not in config.needs
+    actions = {
+        name: _as_action(config, getattr(transition, name), reward.shape)
+        for name in ("action", "next_action")
+        if name in config.needs
+    }
+    return Transition(
+        obs=as_arrays(transition.obs),
+        reward=reward,
+        next_obs=as_arrays(transition.next_obs),
+        terminated=jnp.asarray(transition.terminated, bool),
+        truncated=jnp.asarray(transition.truncated, bool),
+        ratio=jnp.asarray(transition.ratio, float) if has_ratio else jnp.ones_like(reward),
+        **actions,
+    )
+
+
+def _as_action(config: Any, action: Any, batch: tuple[int, ...]) -> jax.Array:
+    candidates = config.approximator.candidates
+    if candidates is None:
+        return jnp.asarray(action, jnp.int32)
+    action, shape = jnp.asarray(action, float), (*batch, *candidates.shape[1:])
+    return action.reshape(shape) if action.size == np.prod(shape) else action
+
+
+def example(config: Any, obs: Obs) -> Transition:
+    """A transition with the shapes and types of those that `read` gives, for building buffers."""
+    action = config.approximator.action(0)
+    fields = {"reward": 0, "terminated": False, "truncated": False, "ratio": 1}
+    return read(
+        config, Transition(obs=obs, next_obs=obs, action=action, next_action=action, **fields)
+    )
+
+
+def check_shapes(config: Any, transition: Transition, batch: tuple[int, ...]) -> None:
+    """Refuse a transition, as `read` gives it, whose fields do not have the leading axes `batch`."""
+    action_shape = np.shape(config.approximator.candidates)[1:]
+    for name, field in vars(transition).items():
+        for leaf in jax.tree.leaves(field):
+            rest = (
+                leaf.shape[len(batch) :]
+                if "obs" in name
+                else action_shape
+                if "action" in name
+                else ()
+            )
+            if leaf.shape != batch + rest:
+                hint = "" if batch else "; use lax.scan for a trajectory and vmap for several runs"
+                raise checks.InputError(
+                    f"Transition.{name} has shape {leaf.shape}, where {batch + rest} is needed{hint}"
+                )
+
+
+def observation_faults(config: Any, obs: Obs) -> dict[str, jax.Array]:
+    """What can keep a learner from acting or bootstrapping at `obs`, and whether it does."""
+    legal = config.approximator.legal_actions(obs)
+    return config.approximator.faults(obs) | (
+        {} if legal is None else {NO_LEGAL_ACTION: ~legal.any()}
+    )
+
+
+def faults(config: Any, num_actions: int | None, transition: Transition) -> dict[str, jax.Array]:
+    """What can make one transition unusable, in words, and whether it does."""
+    t, approximator = read(config, transition), config.approximator
+
+    def at(obs: Obs, name: str) -> dict[str, jax.Array]:
+        found, action = observation_faults(config, obs), getattr(t, name)
+        if action is None or num_actions is None:
+            return found
+        if approximator.candidates is None:
+            unknown = jnp.clip(action, 0, num_actions - 1) != jnp.asarray(getattr(transition, name))
+            found[f"an action is out of range: it must be from 0 to {num_actions - 1}"] = unknown
+        if (legal := approximator.legal_actions(obs)) is not None:
+            illegal = (approximator.matches(action, num_actions) & ~legal).any()
+            found["an illegal action was taken"] = illegal & legal.any()
+        return found
+
+    now, after = at(t.obs, "action"), at(t.next_obs, "next_action")
+    return {fault: now[fault] | (after.get(fault, False) & ~t.terminated) for fault in now}

@@ -1,0 +1,85 @@
+"""n-step semi-gradient TD (Sutton and Barto, sections 9.4 and 11.1)."""
+
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_fa import checks, learner, returns, vectors
+from jaxrl_fa.learner import predict
+from jaxrl_fa.replay.ring import storable
+from jaxrl_fa.transition import Obs, Transition
+
+__all__ = ["Config", "State", "init", "predict", "update"]
+
+
+class Config(learner.GradientConfig):
+    """Settings of n-step TD."""
+
+    n: Annotated[int, checks.count, "Rewards in a target."] = 4
+
+
+class Visit(NamedTuple):
+    """A state that is waiting for its update, and what has followed it so far."""
+
+    obs: Obs
+    action: Any
+    rewards: Any  # R₁ + γR₂ + …
+    discount: Any  # γ to the number of those rewards
+    ratio: Any  # the product of their ρ
+
+
+class State(learner.State):
+    """Adds the last n visits, newest last, and how many of them are still waiting."""
+
+    window: Visit
+    waiting: jax.Array
+
+
+def init(config: Config, key: jax.Array, obs: Obs, num_actions: int | None = None) -> State:
+    """The first state, for observations like `obs`."""
+    window = jax.tree.map(
+        lambda x: jnp.stack([x]).repeat(config.n, 0), _visit(learner.example(config, obs))
+    )
+    return State.create(
+        config,
+        key,
+        obs,
+        num_actions,
+        window=lambda _: window,
+        waiting=lambda _: jnp.zeros((), jnp.int32),
+    )
+
+
+@learner.update_rule
+def update(state: State, transition: Transition) -> State:
+    """w ← w + α ρ [G − v̂(S, w)] ∇v̂(S, w) (9.15, 11.6), for the state S of n steps ago.
+
+    G = R₁ + … + γⁿ⁻¹Rₙ + γⁿ v̂(Sₙ, w) (9.16). At an episode's end every waiting state is updated.
+    """
+    t, n = transition, state.config.n
+    window = jax.tree.map(_shift_in, state.window, _visit(t))
+    window = window._replace(
+        rewards=window.rewards + window.discount * t.reward,
+        discount=window.discount * state.config.gamma,
+        ratio=window.ratio * t.ratio,
+    )
+    waiting = state.waiting + 1
+    due = jnp.where(t.done, waiting, waiting == n)
+
+    def step(state: State, i: jax.Array) -> tuple[jax.Array, vectors.Vector]:
+        visit = jax.tree.map(lambda column: column[n - waiting + i], window)
+        next_value = state.value(t.next_obs, t.next_action)
+        target = returns.one_step(t.replace(reward=visit.rewards), visit.discount, next_value)
+        error = target - state.value(visit.obs, visit.action)
+        return visit.ratio * error, state.gradient(visit.obs, visit.action)
+
+    return state.ascend_repeatedly(due, step).replace(window=window, waiting=waiting - due)
+
+
+def _visit(t: Transition) -> Visit:
+    return Visit(t.obs, t.action, rewards=jnp.zeros(()), discount=jnp.ones(()), ratio=jnp.ones(()))
+
+
+def _shift_in(column: jax.Array, new: jax.Array) -> jax.Array:
+    return jnp.concatenate([column[1:], storable(new, column.shape[1:], column.dtype)[None]])

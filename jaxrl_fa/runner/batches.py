@@ -1,0 +1,54 @@
+"""Running a batch learner in the loop that is built for one transition at a time."""
+
+import types
+from typing import Any
+
+import jax
+
+from jaxrl_fa import learner as learners
+from jaxrl_fa import loops
+from jaxrl_fa.replay import Ring
+from jaxrl_fa.transition import Obs, Transition
+
+
+class Collecting(learners.State):
+    """The weights, the data set being gathered, and the rest of the batch learner's state."""
+
+    data: Ring
+    learner: Any
+
+
+def by_turns(learner: Any) -> Any:
+    """A learner that gathers `config.transitions`, does `config.iterations` on them, and starts anew."""
+
+    def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:
+        inner = learner.init(config, key, obs, num_actions)
+        data = Ring.create(learners.example(config, obs), config.transitions)
+        return Collecting(
+            inner.config,
+            inner.step,
+            num_actions,
+            inner.params,
+            (),
+            data,
+            inner.replace(params=None),
+        )
+
+    @learners.update_rule
+    def update(state: Collecting, transition: Transition) -> Collecting:
+        data = state.data.add(transition)
+
+        def iterate(inner: Any) -> Any:
+            return loops.repeat(
+                state.config.iterations, lambda _, s: learner.update(s, data.records), inner
+            )
+
+        full = data.size == data.capacity
+        inner = loops.when(
+            full, iterate, state.learner.replace(params=state.params, step=state.step)
+        )
+        return state.replace(
+            params=inner.params, data=data.cleared(full), learner=inner.replace(params=None)
+        )
+
+    return types.SimpleNamespace(init=init, update=update, act=learner.act, predict=learner.predict)

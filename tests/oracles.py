@@ -1,0 +1,326 @@
+"""Every learner written again in float64 NumPy, straight from its equations, one episode at a time.
+
+Nothing here imports the library. A model has `q(w, s)`, a vector with one entry for prediction,
+and `grad(w, s, a)`, on a flat weight vector. `h` holds the hyperparameters.
+"""
+
+import numpy as np
+
+
+class Model:
+    def v(self, w, s, a):
+        return self.q(w, s)[a]
+
+
+class Tiles(Model):
+    """Two tilings of the unit square with tiles half as wide; the second is shifted by half a tile."""
+
+    def __init__(self, actions):
+        self.actions = actions
+
+    def x(self, s):
+        x = np.zeros((2, 3, 3))
+        for k in range(2):
+            x[k, int(2 * s[0] + k / 2), int(2 * s[1] + k / 2)] = 1
+        return x.ravel()
+
+    def q(self, w, s):
+        return w.reshape(self.actions, -1) @ self.x(s)
+
+    def grad(self, w, s, a):
+        return np.outer(np.eye(self.actions)[a], self.x(s)).ravel()
+
+
+class Dense(Tiles):
+    def x(self, s):
+        return np.asarray(s, float)
+
+
+class Network(Model):
+    """Three tanh units. The weights are the head's bias and kernel, then the torso's."""
+
+    def __init__(self, actions):
+        self.actions = actions
+
+    def parts(self, w, s):
+        c, v, b, u = np.split(w, np.cumsum([self.actions, 3 * self.actions, 3]))
+        return c, v.reshape(-1, 3), np.tanh(s @ u.reshape(2, 3) + b)
+
+    def q(self, w, s):
+        c, v, hidden = self.parts(w, s)
+        return v @ hidden + c
+
+    def grad(self, w, s, a):
+        _, v, hidden = self.parts(w, s)
+        unit, back = np.eye(self.actions)[a], v[a] * (1 - hidden**2)
+        return np.concatenate(
+            [unit, np.outer(unit, hidden).ravel(), back, np.outer(s, back).ravel()]
+        )
+
+
+def episodes(steps):
+    episode = []
+    for t in steps:
+        episode.append(t)
+        if t.terminated or t.truncated:
+            yield episode, True
+            episode = []
+    if episode:
+        yield episode, False
+
+
+def next_value(m, w, t):
+    return 0 if t.terminated else m.v(w, t.next_obs, t.next_action)
+
+
+def best_value(m, w, t):
+    return 0 if t.terminated else m.q(w, t.next_obs).max()
+
+
+def delta(m, w, h, t, bootstrap=next_value):
+    return t.reward + h.gamma * bootstrap(m, w, t) - m.v(w, t.obs, t.action)
+
+
+def td0(m, w, h, steps, bootstrap=next_value):
+    for t in steps:
+        w = w + h.step_size * t.ratio * delta(m, w, h, t, bootstrap) * m.grad(w, t.obs, t.action)
+    return w
+
+
+def q_learning(m, w, h, steps):
+    return td0(m, w, h, steps, best_value)
+
+
+def expected_sarsa(m, w, h, steps):
+    def expected(m, w, t):
+        q = m.q(w, t.next_obs)
+        return 0 if t.terminated else h.epsilon * q.mean() + (1 - h.epsilon) * q.max()
+
+    return td0(m, w, h, steps, expected)
+
+
+def differential_sarsa(m, w, h, steps):
+    average = 0
+    for t in steps:
+        error = t.reward - average + next_value(m, w, t) - m.v(w, t.obs, t.action)
+        average += h.beta * error
+        w = w + h.step_size * error * m.grad(w, t.obs, t.action)
+    return w
+
+
+def td_lambda(m, w, h, steps, watkins=False):
+    for episode, _ in episodes(steps):
+        z = 0 * w
+        for t in episode:
+            x = m.grad(w, t.obs, t.action)
+            if watkins and m.v(w, t.obs, t.action) < m.q(w, t.obs).max():
+                z = 0 * w
+            z = h.gamma * h.lam * z
+            z = t.ratio * (np.where(x == 1, 1, z) if h.trace == "replacing" else z + x)
+            w = w + h.step_size * delta(m, w, h, t, best_value if watkins else next_value) * z
+    return w
+
+
+def q_lambda(m, w, h, steps):
+    return td_lambda(m, w, h, steps, watkins=True)
+
+
+def n_step(m, w, h, steps):
+    for episode, ended in episodes(steps):
+        for first in range(len(episode) if ended else len(episode) - h.n + 1):
+            window, t = episode[first : first + h.n], episode[first]
+            target = sum(h.gamma**k * u.reward for k, u in enumerate(window))
+            target += h.gamma ** len(window) * next_value(m, w, window[-1])
+            error = (target - m.v(w, t.obs, t.action)) * np.prod([u.ratio for u in window])
+            w = w + h.step_size * error * m.grad(w, t.obs, t.action)
+    return w
+
+
+def lambda_return(m, w, h, steps, lam=None):
+    """The λ-return as the value plus a discounted sum of TD errors (12.23)."""
+    decay = h.gamma * (h.lam if lam is None else lam)
+    for episode, ended in episodes(steps):
+        errors, ratios = [delta(m, w, h, t) for t in episode], [t.ratio for t in episode]
+        targets = [
+            m.v(w, t.obs, t.action)
+            + sum(
+                decay ** (k - i) * np.prod(ratios[i : k + 1]) * errors[k]
+                for k in range(i, len(errors))
+            )
+            for i, t in enumerate(episode)
+        ]
+        for t, target in zip(episode, targets, strict=True) if ended else ():
+            w = w + h.step_size * (target - m.v(w, t.obs, t.action)) * m.grad(w, t.obs, t.action)
+    return w
+
+
+def monte_carlo(m, w, h, steps):
+    return lambda_return(m, w, h, steps, lam=1)
+
+
+def online_lambda_return(m, w, h, steps):
+    """Section 12.4: at each step, redo the episode's updates toward λ-returns cut at that step.
+
+    Off-policy, each return and each update is weighted by its ρ (van Hasselt et al. 2014).
+    """
+    for episode, _ in episodes(steps):
+        first, bootstraps = w, []
+        for horizon, newest in enumerate(episode, 1):
+            bootstraps.append(next_value(m, w, newest))
+            previous = episode[:horizon]
+            targets = [newest.reward + h.gamma * bootstraps[-1]]
+            for k in reversed(range(horizon - 1)):
+                correction = h.lam * previous[k + 1].ratio * (targets[0] - bootstraps[k])
+                targets.insert(0, previous[k].reward + h.gamma * (bootstraps[k] + correction))
+            w = first
+            for t, target in zip(previous, targets, strict=True):
+                error = target - m.v(w, t.obs, t.action)
+                w = w + h.step_size * t.ratio * error * m.grad(w, t.obs, t.action)
+    return w
+
+
+def gradient_td(m, w, h, steps):
+    v = 0 * w
+    for t in steps:
+        x, next_x = m.x(t.obs), (not t.terminated) * m.x(t.next_obs)
+        error = delta(m, w, h, t)
+        tdc, gtd2 = error * x - h.gamma * next_x * (x @ v), (x - h.gamma * next_x) * (x @ v)
+        w = w + h.step_size * t.ratio * (tdc if h.method == "tdc" else gtd2)
+        v = v + h.beta * t.ratio * (error - v @ x) * x
+    return w
+
+
+def emphatic_td(m, w, h, steps):
+    for episode, _ in episodes(steps):
+        z, followon, last_ratio = 0 * w, 0, 0
+        for t in episode:
+            followon = last_ratio * h.gamma * followon + 1
+            emphasis = h.lam + (1 - h.lam) * followon
+            z = t.ratio * (h.gamma * h.lam * z + emphasis * m.grad(w, t.obs, 0))
+            w, last_ratio = w + h.step_size * delta(m, w, h, t) * z, t.ratio
+    return w
+
+
+def _solve_near(w, a, b, seen, h):
+    """The solution of Aw = b, pulled toward the old weights; unseen features keep theirs."""
+    change = np.zeros_like(w)
+    matrix = a[np.ix_(seen, seen)] + h.regularization * np.eye(seen.sum())
+    change[seen] = np.linalg.solve(matrix, (b - a @ w)[seen])
+    return w + change
+
+
+def lstd(m, w, h, steps):
+    a, b = np.zeros((len(w), len(w))), 0 * w
+    for episode, _ in episodes(steps):
+        z = 0 * w
+        for t in episode:
+            z = t.ratio * (h.gamma * h.lam * z + m.x(t.obs))
+            a += np.outer(z, m.x(t.obs) - h.gamma * (not t.terminated) * m.x(t.next_obs))
+            b += z * t.reward
+    return _solve_near(w, a, b, sum(m.x(t.obs) for t in steps) > 0, h)
+
+
+def lspi(m, w, h, steps):
+    x = np.array([m.grad(w, t.obs, t.action) for t in steps])
+    next_x = [
+        (not t.terminated) * m.grad(w, t.next_obs, m.q(w, t.next_obs).argmax()) for t in steps
+    ]
+    return _solve_near(
+        w, x.T @ (x - h.gamma * np.array(next_x)), x.T @ [t.reward for t in steps], x.any(0), h
+    )
+
+
+def fitted_q(m, w, h, steps):
+    x = np.array([m.grad(w, t.obs, t.action) for t in steps])
+    targets = np.array([t.reward + h.gamma * best_value(m, w, t) for t in steps])
+    if isinstance(m, Network):  # one minibatch of everything
+        return w + h.step_size * (targets - [m.v(w, t.obs, t.action) for t in steps]) @ x / len(x)
+    return _solve_near(w, x.T @ x, x.T @ targets, x.any(0), h)
+
+
+def dqn(m, w, h, steps):
+    """With room in replay for only the newest transition."""
+    target = w
+    for count, t in enumerate(steps, 1):
+        if count >= h.learning_starts and count % h.train_period == 0:
+            best = m.q(w if h.double else target, t.next_obs).argmax()
+            bootstrap = 0 if t.terminated else m.v(target, t.next_obs, best)
+            reward = np.clip(t.reward, -1, 1) if h.clip_rewards else t.reward
+            error = reward + h.gamma * bootstrap - m.v(w, t.obs, t.action)
+            error = np.clip(error, -1, 1) if h.loss == "huber" else error
+            w = w + h.step_size * error * m.grad(w, t.obs, t.action)
+        if count % h.target_period == 0:
+            target = h.tau * w + (1 - h.tau) * target
+    return w
+
+
+def pqn(m, w, h, steps):
+    """With one environment and one minibatch."""
+    for first in range(0, len(steps) - h.rollout_steps + 1, h.rollout_steps):
+        rollout, targets = steps[first : first + h.rollout_steps], []
+        for t in reversed(rollout):
+            lam = 0 if t.terminated or t.truncated or not targets else h.lam
+            later = targets[0] if targets else 0
+            targets.insert(0, t.reward + h.gamma * ((1 - lam) * best_value(m, w, t) + lam * later))
+        for _ in range(h.epochs):
+            pairs = zip(rollout, targets, strict=True)
+            g = np.mean(
+                [(y - m.v(w, t.obs, t.action)) * m.grad(w, t.obs, t.action) for t, y in pairs], 0
+            )
+            w = w + h.step_size * g * min(1, h.max_grad_norm / np.linalg.norm(g))
+    return w
+
+
+def stream_q(m, w, h, steps):
+    seen, totals = [], []
+
+    def spread(samples):
+        return np.sqrt(np.var(samples, axis=0) + 1e-8) if len(samples) > 1 else 1
+
+    def normalised(s):
+        return (s - np.mean(seen, axis=0)) / spread(seen) if seen and isinstance(m, Network) else s
+
+    for episode, _ in episodes(steps):
+        z, total = 0 * w, 0
+        for t in episode:
+            s = normalised(t.obs)
+            z = h.gamma * h.lam * z * (m.v(w, s, t.action) == m.q(w, s).max()) + m.grad(
+                w, s, t.action
+            )
+            total = h.gamma * total + t.reward
+            totals.append(total)
+            seen += [] if t.terminated else [t.next_obs]
+            bootstrap = 0 if t.terminated else m.q(w, normalised(t.next_obs)).max()
+            error = t.reward / spread(totals) + h.gamma * bootstrap - m.v(w, s, t.action)
+            bound = h.step_size * h.kappa * max(abs(error), 1) * abs(z).sum()
+            w = w + min(h.step_size / bound, h.step_size) * error * z
+    return w
+
+
+ORACLES = {
+    "td0": td0,
+    "sarsa": td0,
+    "replay-td": td0,  # with room in replay for only the newest transition
+    "td-lambda": td_lambda,
+    "sarsa-lambda": td_lambda,
+    "n-step-td": n_step,
+    "n-step-sarsa": n_step,
+    "monte-carlo": monte_carlo,
+    "monte-carlo-control": monte_carlo,
+    "lambda-return": lambda_return,
+    "lambda-return-control": lambda_return,
+    "true-online-td": online_lambda_return,
+    "true-online-sarsa": online_lambda_return,
+    "gradient-td": gradient_td,
+    "emphatic-td": emphatic_td,
+    "lstd": lstd,
+    "q-learning": q_learning,
+    "expected-sarsa": expected_sarsa,
+    "q-lambda": q_lambda,
+    "differential-sarsa": differential_sarsa,
+    "lspi": lspi,
+    "fitted-q": fitted_q,
+    "dqn": dqn,
+    "pqn": pqn,
+    "stream-q": stream_q,
+}
