@@ -47,5 +47,6 @@ class Budget:
 
     def goal(self, turns: int, points_done: int, slots: int) -> Goal:
         """The goal of a chunk, for runs that have passed `points_done` points."""
-        stops = self.marks.take(points_done + np.arange(slots), mode="clip").astype(np.int32)
-        return Goal(np.int32(turns), np.int32(len(self.marks)), stops, np.int32(self.step_limit))
+        stops = self.marks.take(points_done + np.arange(slots), mode="clip")
+        stops = stops if self.axis == "step" else np.full(slots, self.step_limit)
+        return Goal(np.int32(turns), np.int32(len(self.marks)), stops.astype(np.int32))

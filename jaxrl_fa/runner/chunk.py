@@ -24,14 +24,13 @@ class Goal(NamedTuple):
     Attributes:
         turns: the most times to call `step`.
         points: how many points a finished run has.
-        stops: the step count at each of the next points; its length is that of the log.
-        step_limit: the longest episode allowed, when points are episodes.
+        stops: for each slot of the log, the step count at that point or, when points are
+            episodes, the longest that the episode may last.
     """
 
     turns: Any
     points: Any
     stops: Any
-    step_limit: Any
 
 
 class Steps(Protocol):
@@ -47,7 +46,7 @@ class Steps(Protocol):
 
 class _Carry(NamedTuple):
     run: Run
-    turn: jax.Array
+    turns: jax.Array
     logged: jax.Array
     log: dict[str, jax.Array]
     finished: Run | None
@@ -80,22 +79,22 @@ def advance(
     def is_due(run: Run, stop: jax.Array) -> jax.Array:
         if not experiment.by_episodes:
             return reached_point(run, stop)
-        return (run.episode_length % _HEALTH_PERIOD == 0) | out_of_steps(run)
+        return (run.episode_length % _HEALTH_PERIOD == 0) | out_of_steps(run, stop)
 
-    def out_of_steps(run: Run) -> jax.Array:
-        return (run.episode_length >= goal.step_limit) | (run.steps == checks.MAX_COUNT)
+    def out_of_steps(run: Run, stop: jax.Array) -> jax.Array:
+        return (run.episode_length >= stop) | (run.steps == checks.MAX_COUNT)
 
     @fuse
-    def steps_until_due(run: Run, turn: jax.Array, stop: jax.Array, active: jax.Array) -> Any:
+    def steps_until_due(run: Run, turns: jax.Array, stop: jax.Array, active: jax.Array) -> Any:
         def one_turn(carry: tuple[Run, jax.Array, jax.Array]) -> tuple[Run, jax.Array, jax.Array]:
-            run, turn = experiment.step(carry[0]), carry[1] + 1
-            return run, turn, (turn < goal.turns) & ~in_any_run(active & is_due(run, stop))
+            run, turns = experiment.step(carry[0]), carry[1] - 1
+            return run, turns, (turns > 0) & ~in_any_run(active & is_due(run, stop))
 
-        return jax.lax.while_loop(lambda c: c[2], one_turn, (run, turn, jnp.ones((), bool)))[:2]
+        return jax.lax.while_loop(lambda c: c[2], one_turn, (run, turns, jnp.ones((), bool)))[:2]
 
     def to_next_pause(carry: _Carry) -> _Carry:
         active, stop = is_active(carry.run, goal.points), goal.stops[carry.logged]
-        run, turn = steps_until_due(carry.run, carry.turn, stop, active)
+        run, turns = steps_until_due(carry.run, carry.turns, stop, active)
 
         due, at_point = active & is_due(run, stop), active & reached_point(run, stop)
         healthy = ~due | experiment.values_are_finite(run)
@@ -113,23 +112,23 @@ def advance(
             tally=loops.select(at_point, vectors.zeros_like(run.tally), run.tally),
             diverged=run.diverged | ~healthy,
             unfinished=run.unfinished
-            | (experiment.by_episodes and due & healthy & out_of_steps(run)),
+            | (experiment.by_episodes and due & healthy & out_of_steps(run, stop)),
         )
         finished = carry.finished
         if finished is not None:
             finished = loops.when(active & ~is_active(run, goal.points), lambda _: run, finished)
-        return _Carry(run, turn, carry.logged + at_point, log, finished)
+        return _Carry(run, turns, carry.logged + at_point, log, finished)
 
     def goes_on(carry: _Carry) -> jax.Array:
         has_room = ~in_any_run(carry.logged == slots)
-        return (carry.turn < goal.turns) & has_room & in_any_run(is_active(carry.run, goal.points))
+        return (carry.turns > 0) & has_room & in_any_run(is_active(carry.run, goal.points))
 
     point, zero = jax.eval_shape(experiment.summarise, run), jnp.zeros((), jnp.int32)
     log = {name: jnp.zeros((slots, *value.shape)) for name, value in point.items()}
     # Runs finish their episodes at different times; each is kept as it was when it did.
     finished = run if in_company and experiment.by_episodes else None
     run, _, _, log, finished = jax.lax.while_loop(
-        goes_on, to_next_pause, _Carry(run, zero, zero, log, finished)
+        goes_on, to_next_pause, _Carry(run, goal.turns, zero, log, finished)
     )
     if finished is not None:
         run = loops.select(is_active(run, goal.points), run, finished)

@@ -43,7 +43,11 @@ def fits(jaxpr: core.Jaxpr) -> bool:
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """`loop` as one kernel. Compile the caller with `COMPILER_OPTIONS`."""
+    """`loop` as one kernel. Compile the caller with `COMPILER_OPTIONS`.
+
+    `loop` must close over no traced value. If it does, JAX passes its constants as arguments,
+    XLA folds them back in, and jax 0.10 aborts on a large argument that is left unused.
+    """
     return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
 
 
