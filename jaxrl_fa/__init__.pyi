@@ -8,6 +8,7 @@ from . import learner as learner
 from . import networks as networks
 from . import policies as policies
 from . import prediction as prediction
+from . import presets as presets
 from . import replay as replay
 from . import returns as returns
 from . import schedules as schedules
@@ -25,6 +26,8 @@ from .checks import InputError as InputError
 from .envs.playing import collect as collect
 from .runner.evaluation import evaluate as evaluate
 from .runner.evaluation import greedy_return as greedy_return
+from .runner.loading import load as load
+from .runner.loading import load_state as load_state
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
 from .transition import Transition as Transition

@@ -23,11 +23,11 @@ _LOSSES = {"squared": optax.l2_loss, "huber": optax.huber_loss}
 class Config(learner.ControlConfig, learner.ReplayConfig):
     """Settings of DQN. Starts and periods count transitions, however many environments give them."""
 
-    step_size: StepSize = 5e-4
+    step_size: StepSize = schedules.Linear(1e-3, 5e-5, 300_000)
     optimizer: Optimizer = "adam"
     epsilon: Epsilon = schedules.Linear(1.0, 0.05, 20_000)
     learning_starts: LearningStarts = 1_000
-    train_period: TrainPeriod = 1
+    train_period: TrainPeriod = 4
     target_period: Annotated[int, checks.count, LEAF, "Transitions between target updates."] = 500
     tau: Annotated[
         float, checks.positive_fraction, LEAF, "How far a target update moves: 1 is a copy."

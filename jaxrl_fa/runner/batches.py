@@ -18,8 +18,10 @@ class Collecting(learners.State):
     learner: Any
 
 
-def by_turns(learner: Any) -> Any:
-    """A learner that gathers `config.transitions`, does `config.iterations` on them, and starts anew."""
+def online(learner: Any) -> Any:
+    """`learner` if it takes single transitions; otherwise one that gathers data for it by turns."""
+    if not getattr(learner, "is_batch", False):
+        return learner
 
     def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:
         inner = learner.init(config, key, obs, num_actions)
@@ -44,11 +46,16 @@ def by_turns(learner: Any) -> Any:
             )
 
         full = data.size == data.capacity
-        inner = loops.when(
-            full, iterate, state.learner.replace(params=state.params, step=state.step)
-        )
+        inner = loops.when(full, iterate, unwrap(state))
         return state.replace(
             params=inner.params, data=data.cleared(full), learner=inner.replace(params=None)
         )
 
     return types.SimpleNamespace(init=init, update=update, act=learner.act, predict=learner.predict)
+
+
+def unwrap(state: Any) -> Any:
+    """The state of the learner itself, given that of `online(learner)`."""
+    if not isinstance(state, Collecting):
+        return state
+    return state.learner.replace(params=state.params, step=state.step)

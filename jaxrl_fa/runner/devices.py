@@ -19,9 +19,10 @@ def workers() -> list[Any]:
 def describe() -> str:
     """The backend in words, such as "cpu (2 cores)"."""
     found = workers()
+    hosts = f" in each of {jax.process_count()} processes" if jax.process_count() > 1 else ""
     if len(set(found)) == 1 and found[0].platform == "cpu":
-        return f"cpu ({len(found)} core{'s' * (len(found) > 1)})"
-    return f"{found[0].platform} ({len(found)} × {found[0].device_kind})"
+        return f"cpu ({len(found)} core{'s' * (len(found) > 1)}{hosts})"
+    return f"{found[0].platform} ({len(found)} × {found[0].device_kind}{hosts})"
 
 
 def free_memory() -> int:

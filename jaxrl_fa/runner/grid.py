@@ -64,7 +64,7 @@ def replace(node: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
                 raise checks.InputError(
                     f"{prefix[:-1] or 'config'} is {node!r}, which has no field {head!r}"
                 )
-            raise checks.unknown("field", prefix + head, [prefix + name for name in _paths(node)])
+            raise checks.unknown("field", prefix + head, [prefix + name for name in paths(node)])
         inner = {n.partition(".")[2]: v for n, v in changes.items() if n.startswith(head + ".")}
         if inner:
             new[head] = replace(new.get(head, fields[head]), inner, f"{prefix}{head}.")
@@ -88,10 +88,11 @@ def _fields(node: Any) -> dict[str, Any]:
     return node._asdict() if hasattr(node, "_asdict") else {}
 
 
-def _paths(node: Any) -> Iterable[str]:
+def paths(node: Any) -> Iterable[str]:
+    """The dotted name of every field, nested ones included."""
     for name, value in _fields(node).items():
         yield name
-        yield from (f"{name}.{path}" for path in _paths(value))
+        yield from (f"{name}.{path}" for path in paths(value))
 
 
 def _get(node: Any, path: str) -> Any:

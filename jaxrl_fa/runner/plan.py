@@ -16,6 +16,9 @@ from jaxrl_fa.runner.program import Program
 from jaxrl_fa.runner.results import Table
 from jaxrl_fa.runner.run import Experiment
 
+FORMAT = 1
+"""The version of the layout of saved results and checkpoints."""
+
 MAX_RUNS = 10**7
 _RESERVED = (
     "seed",
@@ -57,7 +60,7 @@ class Plan:
             raise checks.InputError(f"{self.env.name} has no episodes; use steps=")
         _check_names([*_RESERVED, *self.grid.coordinates, *measure, *track])
 
-        learner = batches.by_turns(learner) if getattr(learner, "is_batch", False) else learner
+        learner = batches.online(learner)
         acting = Behaviour(learner, self.env, policy, behaviour)
         experiment = Experiment(learner, self.env, acting, measure, track, budget.axis == "episode")
         self.programs = [
@@ -84,28 +87,44 @@ class Plan:
         }
         return Table(coordinates, self.point)
 
-    def waves(self, table: Table, todo: np.ndarray) -> Iterator[wave.Wave]:
-        """Start the runs whose rows are marked in `todo`, one wave at a time."""
+    def members(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The setting number and the seed of each of some rows."""
+        settings, seeds = np.divmod(rows, len(self.seeds))
+        return settings, self.seeds[seeds]
+
+    def rows_of(self, settings: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """The reverse of `members`."""
+        order = np.argsort(self.seeds)
+        return settings * len(self.seeds) + order[np.searchsorted(self.seeds, seeds, sorter=order)]
+
+    def program_of(self, rows: np.ndarray) -> Program:
+        """The program of a wave."""
+        return next(p for p, settings in self.programs if rows[0] // len(self.seeds) in settings)
+
+    def waves(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The rows in groups that share a program and fit in memory together."""
         for program, settings in self.programs:
-            rows = (settings[:, None] * len(self.seeds) + np.arange(len(self.seeds))).ravel()
-            rows = rows[todo[rows]]
+            alike = rows[np.isin(rows // len(self.seeds), settings)]
             size = wave.capacity(program)
-            for first in range(0, len(rows), size):
-                started = wave.Wave(program, rows[first : first + size], table, self.budget)
-                setting, seed = np.divmod(started.rows, len(self.seeds))
-                started.start([self.grid.configs[i] for i in setting], self.seeds[seed])
-                yield started
-                started.release()
+            yield from (alike[first : first + size] for first in range(0, len(alike), size))
+
+    def start(self, rows: np.ndarray, table: Table) -> wave.Wave:
+        """A wave of runs at their first step."""
+        started = wave.Wave(self.program_of(rows), rows, table, self.budget)
+        settings, seeds = self.members(rows)
+        started.start([self.grid.configs[setting] for setting in settings], seeds)
+        return started
 
     @property
     def learner_name(self) -> str:
         name = getattr(self.learner, "__name__", type(self.learner).__name__)
         return name.removeprefix("jaxrl_fa.")
 
-    def attrs(self) -> dict[str, str]:
+    def attrs(self) -> dict[str, Any]:
         """What results record about how they were made. netCDF holds text, so dicts are JSON."""
         packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
         return {
+            "jaxrl_fa_format": FORMAT,
             "learner": self.learner_name,
             "env": self.env.name,
             "config": json.dumps(describe(self.config)),

@@ -67,6 +67,20 @@ class Table:
         for name, values in log.items():
             self.values[name][rows[run], before[run] + slot] = values[run, slot]
 
+    def snapshot(self, rows: np.ndarray) -> dict[str, list[np.ndarray]]:
+        """Some rows, for a checkpoint."""
+        done = max(self.points[rows].max(), 1)
+        return {f"status.{name}": [column[rows]] for name, column in self.status.items()} | {
+            f"values.{name}": [values[rows, :done]] for name, values in self.values.items()
+        }
+
+    def restore(self, rows: np.ndarray, arrays: Mapping[str, np.ndarray]) -> None:
+        """Put a `snapshot` back."""
+        for name, column in self.status.items():
+            column[rows] = arrays[f"status.{name}"]
+        for name, values in self.values.items():
+            values[rows, : arrays[f"values.{name}"].shape[1]] = arrays[f"values.{name}"]
+
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
         """The table over its coordinates. It shares the table's memory."""
         dims = list(self.coordinates)

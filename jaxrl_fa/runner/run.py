@@ -83,7 +83,7 @@ class Experiment:
         env_state, obs = _each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(
             before
         )
-        state = self._init(config, init_key, _one_env(shape, obs))
+        state = first_state(self.learner, config, self.env, init_key, _one_env(shape, obs))
         action = _each_env(
             shape, lambda t, o: self.behaviour.act(state, nth_key(keys.first_act, t), o)
         )(before, obs)
@@ -186,14 +186,6 @@ class Experiment:
     def _looks_ahead(self) -> bool:
         return getattr(self.learner, "needs_next_action", False)
 
-    def _init(self, config: Any, key: jax.Array, obs: Obs) -> Any:
-        if not hasattr(self.learner, "act"):
-            state = self.learner.init(config, key, obs)
-        else:
-            state = self.learner.init(config, key, obs, num_actions=count_actions(config, self.env))
-        # A user's state may hold Python numbers, whose types would change at the first update.
-        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
-
     def _example(self, obs: Obs, action: jax.Array) -> Transition:
         return Transition(
             obs=obs,
@@ -216,7 +208,15 @@ class Experiment:
         return tracked, faults | self.behaviour.faults(transition.obs)
 
 
-def count_actions(config: Any, env: Env) -> int:
+def first_state(learner: Any, config: Any, env: Env, key: jax.Array, obs: Obs) -> Any:
+    """The learner's `init` for this environment."""
+    extra = {"num_actions": _count_actions(config, env)} if hasattr(learner, "act") else {}
+    state = learner.init(config, key, obs, **extra)
+    # A user's state may hold Python numbers, whose types would change at the first update.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
+
+
+def _count_actions(config: Any, env: Env) -> int:
     """How many actions a control learner chooses among."""
     candidates = getattr(getattr(config, "approximator", None), "candidates", None)
     if candidates is not None:

@@ -1,19 +1,20 @@
 """One call runs an experiment."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 from rich.console import Console
-from rich.markup import escape
 from rich.progress import Progress
 
-from jaxrl_fa.runner import devices
+from jaxrl_fa import checks
+from jaxrl_fa.runner import batches, hosts, schedule
 from jaxrl_fa.runner.budget import Budget
+from jaxrl_fa.runner.folder import Folder
 from jaxrl_fa.runner.plan import Plan
 from jaxrl_fa.runner.results import Table
 
@@ -35,6 +36,8 @@ def sweep(
     policy: Any = None,
     behaviour: Any = None,
     step_limit: float = STEP_LIMIT,
+    out: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float | None = None,
     callback: Callable[[xr.Dataset], Any] | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -60,6 +63,10 @@ def sweep(
         behaviour: for off-policy prediction, the policy that acts.
         step_limit: with `episodes`, a run stops and is marked `unfinished` once one of its
             episodes has lasted this many steps.
+        out: a folder to save in. The same call then resumes if it was stopped, returns at once
+            if it was finished, and given more seeds or steps runs only what is new.
+        checkpoint_seconds: the time between checkpoints; by default a minute, or more if saving
+            is slow.
         callback: called after each chunk with the results so far, for your own logger.
         progress: whether to show a progress bar.
 
@@ -80,19 +87,52 @@ def sweep(
         policy=policy,
         behaviour=behaviour,
     )
+    if checkpoint_seconds is not None:
+        checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
+    if out is None:
+        results = _run(plan, None, None, callback, progress)
+    else:
+        folder, asked_for = Folder(out), plan.seeds
+        with folder.claimed(plan):
+            saved = folder.finished(plan)
+            results = (
+                _run(plan, folder, checkpoint_seconds, callback, progress)
+                if saved is None
+                else saved
+            )
+        results = results if np.array_equal(asked_for, plan.seeds) else results.sel(seed=asked_for)
+    _warn_about_stopped_runs(results, plan.budget)
+    return results
+
+
+def _run(
+    plan: Plan,
+    folder: Folder | None,
+    checkpoint_seconds: float | None,
+    callback: Callable[[xr.Dataset], Any] | None,
+    progress: bool,
+) -> xr.Dataset:
     table, attrs = plan.table(), plan.attrs()
-    title = (
-        f"{plan.learner_name} on {plan.env.name}, {len(table.steps):,} runs, {devices.describe()}"
+    console = Console(
+        stderr=True, quiet=not (progress and hosts.is_first()), markup=False, highlight=False
     )
-    with Progress(console=Console(stderr=True), disable=not progress) as bar:
-        task = bar.add_task(escape(title), total=1)
-        for wave in plan.waves(table, table.is_active()):
-            for _ in wave.chunks():
-                bar.update(task, completed=_fraction_done(table, plan.budget))
-                if callback is not None:
-                    callback(table.dataset(attrs))
-    _warn_about_stopped_runs(table, plan.budget)
-    return table.dataset(attrs)
+    console.print(
+        f"{plan.learner_name} on {plan.env.name}: {len(table.steps):,} runs on {attrs['backend']}"
+    )
+    with Progress(console=console, disable=console.quiet) as bar:
+        task = bar.add_task("", total=1 / jax.process_count())
+
+        def report() -> None:
+            bar.update(task, completed=_fraction_done(table, plan.budget))
+            if callback is not None:
+                callback(table.dataset(attrs))
+
+        schedule.run(plan, table, folder, checkpoint_seconds, report)
+        bar.update(task, completed=1)
+    results = table.dataset(attrs)
+    if folder is not None:
+        folder.write_results(results)
+    return results
 
 
 def train(
@@ -113,11 +153,11 @@ def train(
         learner, config, env, seeds=[seed], budget=budget, policy=policy, behaviour=behaviour
     )
     table = plan.table()
-    wave = next(plan.waves(table, table.is_active()))
+    wave = plan.start(np.arange(1), table)
     for _ in wave.chunks():
         pass
-    _warn_about_stopped_runs(table, plan.budget)
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf[0]), wave.runs().state)
+    _warn_about_stopped_runs(table.dataset({}), plan.budget)
+    return batches.unwrap(wave.only_run().state)
 
 
 def _fraction_done(table: Table, budget: Budget) -> float:
@@ -125,15 +165,15 @@ def _fraction_done(table: Table, budget: Budget) -> float:
     return float(np.where(table.is_active(), done / budget.marks[-1], 1).mean())
 
 
-def _warn_about_stopped_runs(table: Table, budget: Budget) -> None:
+def _warn_about_stopped_runs(results: xr.Dataset, budget: Budget) -> None:
     reasons = {
         "diverged": "diverged",
         "unfinished": f"stopped in an episode that reached step_limit={budget.step_limit:,}",
     }
     for flag, reason in reasons.items():
-        if count := table.status[flag].sum():
+        if flag in results and (count := int(results[flag].sum())):
             warnings.warn(
-                f"{count:,} of {len(table.steps):,} runs {reason}; results.{flag} marks them, and "
+                f"{count:,} of {results[flag].size:,} runs {reason}; results.{flag} marks them, and "
                 "their later points are NaN",
                 RuntimeWarning,
                 stacklevel=3,

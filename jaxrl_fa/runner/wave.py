@@ -1,8 +1,9 @@
 """A wave is as many runs as are in memory at once. Workers take turns at its blocks."""
 
 import dataclasses
+import operator
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa.runner import devices
+from jaxrl_fa.runner import checkpoints, devices
 from jaxrl_fa.runner.budget import Budget
 from jaxrl_fa.runner.program import Program, as_number, size_in_bytes
 from jaxrl_fa.runner.results import Table
@@ -50,13 +51,27 @@ class Wave:
         ]
         self._fill((numbers, seeds.astype(np.uint32)), self._code.start)
 
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take up the runs from a `snapshot`, which may have been of another layout or device."""
+
+        def build(columns: list[jax.Array], is_padding: jax.Array) -> list[jax.Array]:
+            leaves = map(checkpoints.from_host, columns, jax.tree.leaves(self.program.run))
+            run = jax.tree.unflatten(self._structure, leaves)
+            return jax.tree.leaves(run.replace(unfinished=run.unfinished | is_padding))
+
+        self._fill(
+            ([arrays[name] for name in checkpoints.leaf_names(self.program.run, "run")],), build
+        )
+
     def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
         size = self._layout.runs
         for number, first in enumerate(range(0, len(self.rows), size)):
             index = np.arange(first, first + size) if size > 1 else np.int64(first)
             device = self._workers[number % len(self._workers)]
-            part = jax.tree.map(lambda column, i=index: column.take(i, 0, mode="clip"), columns)
-            leaves = build(*jax.device_put((*part, index >= len(self.rows)), device))
+            part = jax.tree.map(operator.itemgetter(np.minimum(index, len(self.rows) - 1)), columns)
+            leaves = build(
+                *jax.device_put((*part, index >= len(self.rows)), device, may_alias=False)
+            )
             self._blocks.append(_Block(self.rows[first : first + size], device, leaves))
 
     def chunks(self) -> Iterator[None]:
@@ -91,24 +106,19 @@ class Wave:
         self.table.record(block.rows, run, points)
 
     def _on_host(self, leaf: jax.Array) -> np.ndarray:
-        return np.asarray(leaf) if self._layout.runs > 1 else np.asarray(leaf)[None]
+        array = checkpoints.to_host(leaf)
+        return array if self._layout.runs > 1 else array[None]
 
-    def release(self) -> None:
-        """Free the runs' memory for the next wave."""
-        self._blocks.clear()
+    def snapshot(self) -> dict[str, list[np.ndarray]]:
+        """Each leaf of the runs on the host, by name, in a part for each block."""
+        return {
+            name: [self._on_host(block.leaves[i])[: len(block.rows)] for block in self._blocks]
+            for i, name in enumerate(checkpoints.leaf_names(self.program.run, "run"))
+        }
 
-    def runs(self) -> Run:
-        """All the runs on the host, with a leading axis."""
-
-        def join(*parts: jax.Array) -> Any:
-            if jax.dtypes.issubdtype(parts[0].dtype, jax.dtypes.prng_key):
-                data = join(*map(jax.random.key_data, parts))
-                return jax.random.wrap_key_data(data, impl=jax.random.key_impl(parts[0]))
-            return np.concatenate(list(map(self._on_host, parts)))[: len(self.rows)]
-
-        return jax.tree.unflatten(
-            self._structure, map(join, *(block.leaves for block in self._blocks))
-        )
+    def only_run(self) -> Run:
+        """The run of a wave of one."""
+        return jax.tree.unflatten(self._structure, self._blocks[0].leaves)
 
 
 def capacity(program: Program) -> int:

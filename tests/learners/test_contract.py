@@ -90,7 +90,7 @@ def test_types_are_stable(name, kind, x64):
     with jax.enable_x64(x64):
         learner, state, steps = prepare(name, APPROXIMATORS[kind])
         single = jax.tree.map(
-            lambda x: np.float32(x) if np.result_type(x) == float else x, steps[0]
+            lambda x: np.float32(x) if np.result_type(x).kind == "f" else x, steps[0]
         )
         for transition in (steps[0], single):
             assert types(jax.eval_shape(learner.update, state, transition)) == types(state)

@@ -1,0 +1,5 @@
+"""From a sweep's results to statistics, plots and a report. Diverged runs are never dropped."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,137 @@
+"""Intervals over seeds, after Patterson et al., "Empirical Design in Reinforcement Learning".
+
+Each function returns a Dataset with `centre`, `low` and `high`, and `missing`, which counts the
+runs that were NaN. If any was, the other three are NaN: the rest are not a fair sample.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.stats
+import xarray as xr
+
+from jaxrl_fa import checks
+
+_RESAMPLES = 2000
+
+
+def confidence_interval(data: Any, level: float = 0.95, method: str = "t") -> xr.Dataset:
+    """The mean over seeds, and where the true mean probably lies. One seed gives (-inf, inf).
+
+    Args:
+        data: a DataArray with a `seed` dimension, or one number for each seed.
+        method: "t" for Student's interval, or "bootstrap" for the percentile bootstrap.
+    """
+    data, level = _by_seed(data), _level("level", level)
+    method = checks.one_of("t", "bootstrap")("method", method)
+    values, count = data.values, data.shape[-1]
+    mean = values.mean(-1)
+    if count == 1:
+        return _interval(data, mean, mean - np.inf, mean + np.inf)
+    if method == "bootstrap":
+        return _interval(data, mean, *_bootstrap([values], np.mean, level))
+    half = scipy.stats.t.ppf((1 + level) / 2, count - 1) * values.std(-1, ddof=1) / np.sqrt(count)
+    return _interval(data, mean, mean - half, mean + half)
+
+
+def tolerance_interval(data: Any, coverage: float = 0.9, level: float = 0.95) -> xr.Dataset:
+    """The median, and a range that holds `coverage` of all runs, whatever their distribution.
+
+    The attribute `level` is the confidence reached. With too few seeds (46 for the defaults) the
+    range is that of all of them, and the confidence is lower than was asked for.
+    """
+    data, coverage, level = _by_seed(data), _level("coverage", coverage), _level("level", level)
+    ordered, count = np.sort(data.values), data.shape[-1]
+    # The range from the k-th lowest to the k-th highest holds the coverage with this confidence.
+    confidences = scipy.stats.binom.cdf(count - 2 * np.arange(1, count // 2 + 2), count, coverage)
+    trimmed = max(int((confidences >= level).sum()) - 1, 0)
+    interval = _interval(
+        data, np.median(ordered, -1), ordered[..., trimmed], ordered[..., -1 - trimmed]
+    )
+    return interval.assign_attrs(level=float(confidences[trimmed]))
+
+
+def paired_difference(
+    first: Any, second: Any, level: float = 0.95, method: str = "t"
+) -> xr.Dataset:
+    """The confidence interval of `first` − `second`, seed by seed."""
+    first, second = _by_seed(first), _by_seed(second)
+    for name in set(first.dims) & set(second.dims):
+        if set(first[name].values) != set(second[name].values):
+            raise checks.InputError(
+                f"a paired difference needs the same values of {name} on both sides"
+            )
+    return confidence_interval(first - second, level, method)
+
+
+def interquartile_mean(tasks: Mapping[str, Any], level: float = 0.95) -> xr.Dataset:
+    """The mean of the middle half of all runs on all tasks (Agarwal et al. 2021).
+
+    Args:
+        tasks: each task's scores, on a common scale and with equally many seeds. The interval is
+            a bootstrap that resamples seeds within each task.
+    """
+    samples = [_by_seed(scores) for scores in tasks.values()]
+    if len({sample.shape for sample in samples}) != 1:
+        raise checks.InputError(
+            "give at least one task, and equally many seeds and points for each"
+        )
+    values = [sample.values for sample in samples]
+
+    def statistic(*samples: np.ndarray, axis: int) -> np.ndarray:
+        ordered = np.sort(np.concatenate(samples, axis), axis)
+        cut = ordered.shape[axis] // 4
+        return ordered.take(range(cut, ordered.shape[axis] - cut), axis).mean(axis)
+
+    centre, level = statistic(*values, axis=-1), _level("level", level)
+    alone = values[0].shape[-1] == 1
+    low, high = (
+        (centre - np.inf, centre + np.inf) if alone else _bootstrap(values, statistic, level)
+    )
+    return _interval(xr.concat(samples, "seed"), centre, low, high)
+
+
+def _bootstrap(
+    samples: list[np.ndarray], statistic: Any, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    return scipy.stats.bootstrap(
+        [np.nan_to_num(sample) for sample in samples],  # `_interval` puts the NaNs back
+        statistic,
+        n_resamples=_RESAMPLES,
+        batch=max(10**7 // sum(sample.size for sample in samples), 1),
+        axis=-1,
+        confidence_level=level,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+
+
+def _by_seed(data: Any) -> xr.DataArray:
+    if isinstance(data, xr.Dataset):
+        raise checks.InputError(
+            "give one variable, such as fa.analysis.scores(results), not the whole Dataset"
+        )
+    if not isinstance(data, xr.DataArray) and np.ndim(data) == 1:
+        data = xr.DataArray(np.asarray(data), dims="seed")
+    if not getattr(data, "sizes", {}).get("seed"):
+        raise checks.InputError(
+            "the data needs a seed dimension, or to be one number for each seed"
+        )
+    return data.transpose(..., "seed").astype(float)
+
+
+def _level(name: str, value: Any) -> float:
+    if not 0 < checks.real(name, value) < 1:
+        raise checks.InputError(f"{name} must lie strictly between 0 and 1, not {value}")
+    return float(value)
+
+
+def _interval(data: xr.DataArray, centre: Any, low: Any, high: Any) -> xr.Dataset:
+    missing = data.isnull().sum("seed")
+    parts = {"centre": centre, "low": low, "high": high}
+    interval = {
+        name: missing.copy(data=np.asarray(part)).where(missing == 0)
+        for name, part in parts.items()
+    }
+    return xr.Dataset(interval | {"missing": missing})

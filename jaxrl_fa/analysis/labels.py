@@ -1,0 +1,59 @@
+"""Naming the settings of a grid in tables and legends."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import xarray as xr
+
+from jaxrl_fa.analysis import runs
+from jaxrl_fa.analysis.selection import sensitivity
+
+
+def text(value: Any) -> str:
+    """A coordinate's value as it is shown."""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def settings(results: xr.Dataset, names: Sequence[str]) -> Iterator[tuple[str, dict[str, int]]]:
+    """For each combination of some dimensions: its label, and its position for `isel`."""
+    for index in itertools.product(*(range(results.sizes[name]) for name in names)):
+        where = dict(zip(names, index, strict=True))
+        parts = (
+            f"{name.rpartition('.')[2]}={text(results[name][i].item())}"
+            for name, i in where.items()
+        )
+        yield ", ".join(parts), where
+
+
+def failures(results: xr.Dataset) -> str:
+    """How many runs failed, in words; empty if none did."""
+    counts = {
+        flag: int(results[flag].sum()) for flag in ("diverged", "unfinished") if flag in results
+    }
+    return ", ".join(
+        f"{count} of {results.diverged.size} {flag}" for flag, count in counts.items() if count
+    )
+
+
+def summary(results: xr.Dataset, variable: str | None = None) -> list[dict[str, str]]:
+    """A row for each setting, with its mean and 95% interval over all points and over the last tenth."""
+    columns = {
+        "whole run": sensitivity(results, variable),
+        "last tenth": sensitivity(results, variable, last=0.1),
+    }
+    return [
+        {"setting": label or "default"}
+        | {name: _estimate(column.isel(where)) for name, column in columns.items()}
+        | {"failed runs": failures(results.isel(where)) or "none"}
+        for label, where in settings(results, runs.grid_names(results))
+    ]
+
+
+def _estimate(interval: xr.Dataset) -> str:
+    if interval.missing:
+        return f"no value in {int(interval.missing)} runs"
+    half = float(interval.high - interval.centre)
+    return f"{float(interval.centre):.5g}" + (
+        f" ± {float(f'{half:.2g}'):g}" if half < float("inf") else ""
+    )

@@ -1,0 +1,94 @@
+"""One self-contained HTML page that compares sweeps."""
+
+import base64
+import io
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import xarray as xr
+from matplotlib.figure import Figure
+
+from jaxrl_fa import checks
+from jaxrl_fa.analysis import labels, plots, runs, selection
+
+_SIGNATURE = '<meta name="generator" content="jaxrl_fa">'
+_MOST_CURVES = 12
+
+
+def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str]) -> None:
+    """Write the page for some labelled sweeps. It replaces an earlier report, but no other file."""
+    path = Path(path)
+    if path.exists() and _SIGNATURE not in path.read_text(encoding="utf-8", errors="replace")[:500]:
+        raise checks.InputError(f"{path} exists and is not a report; give another name")
+    comparable: dict[tuple[str, ...], dict[str, xr.Dataset]] = defaultdict(dict)
+    sections = []
+    for name, results in sweeps.items():
+        choice = _choice(results)
+        sections.append(_section(name, results, choice))
+        task = (
+            results.attrs["env"],
+            runs.main_variable(results),
+            runs.time_axis(results),
+            results.attrs["protocol"],
+        )
+        if choice is not None or not runs.grid_names(results):
+            comparable[task][name] = results.sel(
+                {k: [v] for k, v in choice.setting.items()} if choice else {}
+            )
+    comparisons = [
+        {"title": env, "image": _image(plots.plot_curves, group)}
+        for (env, *_), group in comparable.items()
+        if len(group) > 1
+    ]
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    page = templates.get_template("report.html").render(sections=sections, comparisons=comparisons)
+    path.write_text(page, encoding="utf-8")
+
+
+def _choice(results: xr.Dataset) -> selection.Selection | None:
+    scores = runs.scores(results)
+    if not runs.grid_names(results) or not scores.notnull().all("seed").any():
+        return None
+    return selection.select(scores, minimize=scores.name == "value_error")
+
+
+def _section(name: str, results: xr.Dataset, choice: selection.Selection | None) -> dict[str, Any]:
+    grid = runs.grid_names(results)
+    shown = results
+    if choice and results.diverged.size > _MOST_CURVES * results.sizes["seed"]:
+        shown = results.sel({key: [value] for key, value in choice.setting.items()})
+    images = {"Learning curves": _image(plots.plot_curves, shown)}
+    if "greedy_return" in results:
+        images["Greedy evaluation"] = _image(plots.plot_curves, shown, "greedy_return")
+    if grid:
+        parameter = "step_size" if "step_size" in grid else grid[0]
+        images["Sensitivity"] = _image(plots.plot_sensitivity, results, parameter)
+    if len(grid) == 2:
+        images["Heat map"] = _image(plots.plot_heat_map, results, *grid)
+    facts = {key: results.attrs[key] for key in ("learner", "env", "backend")}
+    axis = runs.time_axis(results)
+    return {
+        "name": name,
+        "facts": facts
+        | {"seeds": results.sizes["seed"], f"{axis}s": f"{int(results[axis][-1]):,}"},
+        "failures": labels.failures(results),
+        "variable": runs.main_variable(results).replace("_", " "),
+        "rows": labels.summary(results),
+        "choice": choice,
+        "images": images,
+        "details": json.dumps(
+            {k: json.loads(results.attrs[k]) for k in ("config", "protocol", "versions")}, indent=2
+        ),
+    }
+
+
+def _image(plot: Callable[..., Any], *args: Any) -> str:
+    figure, buffer = Figure(figsize=(6, 3.8), layout="constrained"), io.BytesIO()
+    plot(*args, ax=figure.add_subplot())
+    figure.savefig(buffer, format="png", dpi=140)
+    return base64.b64encode(buffer.getvalue()).decode()

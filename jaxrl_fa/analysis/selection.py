@@ -1,0 +1,75 @@
+"""Comparing the settings of a grid, and picking one without flattering it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from jaxrl_fa import checks
+from jaxrl_fa.analysis import runs
+from jaxrl_fa.analysis.intervals import confidence_interval
+
+
+def sensitivity(
+    results: xr.Dataset, variable: str | None = None, *, last: float = 1.0, level: float = 0.95
+) -> xr.Dataset:
+    """The confidence interval of the mean score at each setting of the grid."""
+    return confidence_interval(runs.scores(results, variable, last=last), level)
+
+
+class Selection(NamedTuple):
+    """The outcome of `select`.
+
+    Attributes:
+        setting: the one with the best mean over all seeds.
+        score: what choosing this way earns, measured on seeds that had no say in the choice.
+        low, high: an approximate confidence interval of `score`.
+        naive: the best mean itself, which luck has helped; do not report it.
+        excluded: how many settings were not eligible, because a run of theirs has no score.
+    """
+
+    setting: dict[str, Any]
+    score: float
+    low: float
+    high: float
+    naive: float
+    excluded: int
+
+
+def select(scores: xr.DataArray, *, minimize: bool = False, level: float = 0.95) -> Selection:
+    """The best setting, with a score that is free of the bias of a maximum over noisy means.
+
+    Each seed in turn is left out, the best setting is chosen on the others, and that seed's
+    score for it is taken. With one seed that cannot be done, and the interval is infinite.
+
+    Args:
+        scores: one number for each setting and seed, as `fa.analysis.scores` gives.
+    """
+    if (
+        not isinstance(scores, xr.DataArray)
+        or "seed" not in scores.dims
+        or {"episode", "step"} & set(scores.dims)
+    ):
+        raise checks.InputError(
+            "select takes one number for each run: pass fa.analysis.scores(results)"
+        )
+    scores = scores.transpose(..., "seed")
+    table = scores.values.reshape(-1, scores.shape[-1])
+    eligible = np.flatnonzero(np.isfinite(table).all(1))
+    if not len(eligible):
+        raise checks.InputError("every setting has a run that diverged or has no score")
+    merit = table[eligible] * (-1 if minimize else 1)
+    best = eligible[merit.sum(1).argmax()]
+    choices = (
+        eligible[(merit.sum(1, keepdims=True) - merit).argmax(0)] if table.shape[1] > 1 else [best]
+    )
+    held_out = confidence_interval(table[choices, np.arange(table.shape[1])], level)
+    where = zip(scores.dims[:-1], np.unravel_index(best, scores.shape[:-1]), strict=True)
+    return Selection(
+        {str(name): scores[name][index].item() for name, index in where},
+        score=float(held_out.centre),
+        low=float(held_out.low),
+        high=float(held_out.high),
+        naive=float(table[best].mean()),
+        excluded=len(table) - len(eligible),
+    )

@@ -1,0 +1,1 @@
+"""The `jaxrl-fa` command: a thin shell over `fa.sweep`."""

@@ -1,0 +1,121 @@
+"""The entry point. Commands import what they need, so that `--help` is quick."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import tyro
+
+from jaxrl_fa import checks
+
+
+def train() -> None:
+    """Run a learner over seeds and settings; see `jaxrl-fa train LEARNER --help`."""
+
+
+def demo(out: Path = Path("runs/demo.png")) -> None:
+    """Sweep SARSA(λ) on mountain car and DQN on CartPole, and plot both.
+
+    Args:
+        out: Where to save the plot.
+    """
+    from jaxrl_fa.cli import demo
+
+    _keep_compiled_code()
+    demo.run(out)
+
+
+def list_() -> None:
+    """List the learners and the environments."""
+    from jaxrl_fa import catalogue, envs
+
+    print("Learners:")
+    for name in catalogue.modules():
+        learner = catalogue.learner(name)
+        title = (learner.__doc__ or "").split(" (")[0].splitlines()[0].rstrip(".")
+        print(f"  {name:22} {'control' if hasattr(learner, 'act') else 'prediction':11} {title}")
+    print(
+        "Environments:",
+        *envs.names(),
+        "ALE/Pong-v5 and the other Atari games (with the extra `atari`)",
+        sep="\n  ",
+    )
+
+
+def report(folders: tyro.conf.Positional[list[Path]], out: Path = Path("report.html")) -> None:
+    """Write one HTML page that compares saved sweeps.
+
+    Args:
+        folders: Folders that `train --out` or `fa.sweep(out=...)` filled.
+        out: The page to write.
+    """
+    import jaxrl_fa as fa
+
+    if not folders:
+        raise checks.InputError("give at least one folder to report on")
+    fa.analysis.write_report({str(folder): fa.load(folder) for folder in folders}, out)
+    print(f"Wrote {out}")
+
+
+def export(folder: tyro.conf.Positional[Path], csv: tyro.conf.Positional[Path]) -> None:
+    """Write a saved sweep as CSV, with a row for each run and point.
+
+    Args:
+        folder: A folder that `train --out` or `fa.sweep(out=...)` filled.
+        csv: The file to write, which must not exist yet.
+    """
+    import jaxrl_fa as fa
+
+    fa.analysis.to_csv(fa.load(folder), csv)
+    print(f"Wrote {csv}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    commands: dict[str, Any] = {
+        "train": train,
+        "demo": demo,
+        "list": list_,
+        "report": report,
+        "export": export,
+    }
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"warning: {message}", file=sys.stderr
+            )
+            if argv[:1] == ["train"]:  # its flags depend on the learner, so it parses them itself
+                from jaxrl_fa.cli import train as command
+
+                _keep_compiled_code()
+                command.run(argv[1:])
+            else:
+                description = "Reinforcement learning with value-function approximation, in JAX."
+                tyro.extras.subcommand_cli_from_dict(
+                    commands, prog="jaxrl-fa", description=description, args=argv
+                )
+    except (checks.InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("stopped; with --out, the same command carries on from here", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _keep_compiled_code() -> None:
+    """Turn on JAX's persistent cache, which a library must not do to its user's process."""
+    import jax
+
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrl_fa"))
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,124 @@
+"""The flags of `jaxrl-fa train`: those below, and one for each field of the learner's config."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from jaxrl_fa import catalogue, checks, schedules
+from jaxrl_fa.settings import fields_of
+
+Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_behavior_hint="")]
+
+SHAPES = ("tiles", "tilings", "basis_order", "hidden", "dueling")
+"""The flags that change a field somewhere inside the approximator."""
+
+_SCHEDULES = {
+    "linear": schedules.Linear,
+    "exponential": schedules.Exponential,
+    "inverse-time": schedules.InverseTime,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Run a learner over seeds and settings.
+
+    Several values for a setting make a grid. A schedule is written like linear:1,0.05,10000.
+    Settings that are not given suit the environment.
+
+    Attributes:
+        learner: See `jaxrl-fa list`. Put it before --help to see its settings too.
+        env: By default CartPole-v1 for control and RandomWalk1000 for prediction.
+        seeds: How many seeds, or a list of them such as 0,1,2 or 100-115.
+        steps: Transitions in each run; 100,000 if --episodes is not given either.
+        episodes: Episodes in each run.
+        points: With --steps, the points on the learning curve.
+        out: A folder for results.nc, a plot and checkpoints. The same command resumes there.
+        max_steps: The time limit of an episode, or none.
+        protocol: For MinAtar, published or gymnax. For Atari, sticky or nature.
+        opponent: For TicTacToe, random or perfect.
+        preset: For DQN on Atari: sticky, nature or short.
+        approximator: table, tiles, fourier, radial, identity or network.
+        tiles: Tiles across each dimension.
+        tilings: Tilings.
+        basis_order: The order of a Fourier basis.
+        hidden: The widths of a network's layers, such as 64,64.
+        dueling: Whether a network has a dueling head: true or false.
+        candidates: For continuous actions, how many to choose among along each dimension.
+        policy: For prediction, the probability of each action, such as 0.3,0.7.
+        behaviour: For off-policy prediction, the same for the policy that acts.
+        greedy_episodes: Evaluate the greedy policy over this many episodes at each point.
+        distributed: Share the runs among all processes of a Slurm or MPI job.
+    """
+
+    learner: tyro.conf.Positional[str]
+    env: str | None = None
+    seeds: str = "10"
+    steps: str | None = None
+    episodes: str | None = None
+    points: str | None = None
+    out: Path | None = None
+    max_steps: Annotated[str, tyro.conf.arg(help_behavior_hint="")] = ""
+    protocol: str | None = None
+    opponent: str | None = None
+    preset: str | None = None
+    approximator: str | None = None
+    tiles: Values = ()
+    tilings: Values = ()
+    basis_order: Values = ()
+    hidden: Values = ()
+    dueling: Values = ()
+    candidates: int | None = None
+    policy: str | None = None
+    behaviour: str | None = None
+    greedy_episodes: int | None = None
+    distributed: bool = False
+
+
+def parse(argv: Sequence[str]) -> tuple[Options, dict[str, list[Any]]]:
+    """The options, and the values given for each field of the learner's config."""
+    names = {name.replace("-", "_"): name for name in catalogue.modules()}
+    named = [word for word in argv if word.lower().replace("-", "_") in names]
+    named = list(argv[:1]) if argv and not argv[0].startswith("-") else named
+    fields = fields_of(catalogue.learner(named[0]).Config) if named else {}
+    flags = [
+        (name, Annotated[Values, tyro.conf.arg(help=field.help)], dataclasses.field(default=()))
+        for name, field in fields.items()
+        if field.help
+    ]
+    everything = dataclasses.make_dataclass("Options", flags, bases=(Options,), frozen=True)
+    style = tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff
+    description = (Options.__doc__ or "").partition("Attributes")[0]
+    options: Any = tyro.cli(
+        everything, args=argv, prog="jaxrl-fa train", description=description, config=style
+    )
+    return options, {
+        name: list(map(value, getattr(options, name)))
+        for name, *_ in flags
+        if getattr(options, name)
+    }
+
+
+def value(text: str) -> Any:
+    """A schedule, a list, or text for a config's own checks to read."""
+    kind, colon, numbers = text.partition(":")
+    if not colon:
+        return text.split(",") if "," in text else text
+    schedule = _SCHEDULES[checks.one_of(*_SCHEDULES)("schedule", kind)]
+    try:
+        return schedule(*numbers.split(","))
+    except TypeError:
+        raise checks.InputError(
+            f"write this schedule as {kind}:{','.join(fields_of(schedule))}"
+        ) from None
+
+
+def seeds(text: str) -> Any:
+    """A count, a list such as 0,1,2, or a range with both ends such as 100-115."""
+    first, dash, last = text.partition("-")
+    if dash and first.isdigit():
+        return range(int(first), checks.whole("the last seed", last) + 1)
+    return [seed for seed in text.split(",") if seed] if "," in text else text

@@ -1,0 +1,119 @@
+"""`jaxrl-fa train`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+import jaxrl_fa as fa
+from jaxrl_fa import catalogue, checks
+from jaxrl_fa.cli import options as flags
+from jaxrl_fa.cli import output
+from jaxrl_fa.runner import grid as grids
+
+
+def run(argv: Sequence[str]) -> None:
+    """Parse the flags, sweep, and print and save the outcome."""
+    options, settings = flags.parse(argv)
+    if options.distributed:
+        try:
+            jax.distributed.initialize()  # this must come before gymnax starts the backend
+        except ValueError as error:
+            raise checks.InputError(f"--distributed found no cluster to join: {error}") from None
+    learner = catalogue.learner(options.learner)
+    env = _environment(learner, options)
+    config, grid = _config(learner, env, options, settings)
+    results = fa.sweep(
+        learner,
+        config,
+        env,
+        seeds=flags.seeds(options.seeds),
+        out=options.out,
+        grid=grid,
+        **_budget(options),
+        **_measures(learner, env, config, grid, options),
+    )
+    if jax.process_index() == 0:
+        output.print_summary(results)
+        if options.out is not None:
+            names = [fa.analysis.main_variable(results), *({"greedy_return"} & results.keys())]
+            output.save_curves(
+                [(results, name) for name in names], options.out.expanduser() / "curves.png"
+            )
+
+
+def _environment(learner: Any, options: flags.Options) -> Any:
+    default = "CartPole-v1" if hasattr(learner, "act") else "RandomWalk1000"
+    name = options.env or ("AccessControl" if getattr(learner, "is_continuing", False) else default)
+    protocol = options.protocol
+    if options.preset is not None and protocol is None and name.upper().startswith("ALE/"):
+        protocol = fa.presets.ATARI[
+            checks.one_of(*fa.presets.ATARI)("preset", options.preset)
+        ].protocol
+    given: dict[str, Any] = {
+        "max_steps": options.max_steps,
+        "protocol": protocol,
+        "opponent": options.opponent,
+    }
+    return fa.envs.make(name, **{key: value for key, value in given.items() if value})
+
+
+def _config(
+    learner: Any, env: Any, options: flags.Options, settings: dict[str, list[Any]]
+) -> tuple[Any, dict[str, Any]]:
+    """The config with each flag's only value, and a grid of the flags that have several."""
+    preset = options.preset
+    config = fa.presets.config(
+        learner,
+        env,
+        approximator=options.approximator,
+        candidates=options.candidates,
+        preset=preset,
+    )
+    shapes = {}
+    for flag in filter(lambda flag: getattr(options, flag), flags.SHAPES):
+        field = "." + flag.removeprefix("basis_")
+        path = next((path for path in grids.paths(config) if path.endswith(field)), None)
+        if path is None:
+            raise checks.InputError(
+                f"--{flag.replace('_', '-')} does not apply to {config.approximator}"
+            )
+        shapes[path] = list(map(flags.value, getattr(options, flag)))
+    if shapes:  # the default step size follows the features, and must be safe for all of them
+        variants = [each.approximator for each in grids.Grid(config, shapes).configs]
+        configs = [
+            fa.presets.config(learner, env, approximator=each, preset=preset) for each in variants
+        ]
+        config = min(configs, key=lambda each: jax.tree.leaves(getattr(each, "step_size", 0)))
+    settings = settings | shapes
+    config = grids.replace(config, {name: values[0] for name, values in settings.items()})
+    return config, {name: values for name, values in settings.items() if len(values) > 1}
+
+
+def _budget(options: flags.Options) -> dict[str, Any]:
+    steps = 100_000 if options.steps is None and options.episodes is None else options.steps
+    return {"steps": steps, "episodes": options.episodes, "points": options.points}
+
+
+def _measures(
+    learner: Any, env: Any, config: Any, grid: dict[str, Any], options: flags.Options
+) -> dict[str, Any]:
+    policy, behaviour = (text and flags.value(text) for text in (options.policy, options.behaviour))
+    arguments: dict[str, Any] = {"policy": policy, "behaviour": behaviour, "measure": {}}
+    if not hasattr(learner, "act"):
+        gammas = {each.gamma for each in grids.Grid(config, grid).configs}
+        each_gamma = [
+            fa.presets.prediction_arguments(env, gamma, policy, behaviour)
+            for gamma in sorted(gammas)
+        ]
+        arguments = each_gamma[0]
+        if len(gammas) > 1 and arguments["measure"]:  # each is NaN but for its own discount
+            errors = [each["measure"]["value_error"] for each in each_gamma]
+            arguments["measure"] = {
+                "value_error": lambda s: jax.numpy.nanmax(jax.numpy.stack([e(s) for e in errors]))
+            }
+    if options.greedy_episodes is not None:
+        arguments["measure"]["greedy_return"] = fa.greedy_return(
+            learner, env, episodes=options.greedy_episodes
+        )
+    return arguments

@@ -1,0 +1,120 @@
+"""A whole config for any built-in learner and environment."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_fa import checks, envs, exact, vectors
+from jaxrl_fa.approximators import Approximator
+from jaxrl_fa.envs import textbook
+from jaxrl_fa.envs.base import Env
+from jaxrl_fa.learner import EpisodeConfig
+from jaxrl_fa.presets import approximators, published
+from jaxrl_fa.settings import fields_of
+
+_UNDISCOUNTED = ("RandomWalk19", "RandomWalk1000", "BoyanChain", "TicTacToe", "2048")
+
+# The share of an error that one step should remove. Longer traces and returns need smaller steps.
+_SHARES = {
+    "monte_carlo": 0.03,
+    "lambda_return": 0.1,
+    "n_step_td": 0.15,
+    "n_step_sarsa": 0.15,
+    "td_lambda": 0.1,
+    "sarsa_lambda": 0.1,
+    "q_lambda": 0.1,
+    "true_online_td": 0.1,
+    "true_online_sarsa": 0.1,
+    "emphatic_td": 0.01,
+    "gradient_td": 0.1,
+    "replay_td": 1.0,
+}
+_ONE_STEP_SHARE = 0.3
+
+
+def config(
+    learner: Any,
+    env: Any,
+    *,
+    approximator: str | Approximator | None = None,
+    candidates: int | None = None,
+    preset: str | None = None,
+    **settings: Any,
+) -> Any:
+    """A config that learns on this environment. They are starting points, not the best there are.
+
+    Args:
+        approximator: one of your own, or a kind: "table", "tiles", "fourier", "radial",
+            "identity" or "network". A linear one's step size is scaled to its features.
+        candidates: for continuous actions, how many evenly spaced ones along each dimension.
+        preset: for DQN on Atari, a name from `ATARI`; by default "sticky".
+        settings: any other fields of the config.
+    """
+    env, name = envs.make(env), approximators.short_name(learner)
+    if not isinstance(approximator, Approximator):
+        approximator = approximators.build(learner, env, approximator, candidates)
+    defaults = _published(name, env, preset)
+    if env.name in _UNDISCOUNTED:
+        defaults["gamma"] = 1.0
+    if env.name == "2048":
+        defaults["epsilon"] = 0.0
+    if issubclass(learner.Config, EpisodeConfig) and env.max_steps is not None:
+        defaults["max_episode_steps"] = min(env.max_steps, 30_000)
+    if name not in (*approximators.DEEP, "fitted_q") and "step_size" in fields_of(learner.Config):
+        defaults |= _step_size(learner, env, approximator)
+    return learner.Config(approximator).replace(**defaults | settings)
+
+
+def prediction_arguments(
+    env: Any, gamma: float, policy: Any = None, behaviour: Any = None
+) -> dict[str, Any]:
+    """`policy`, `behaviour` and, on a finite problem, the `measure` of value error, for `fa.sweep`."""
+    env = envs.make(env)
+    if policy is None and env.name == "Baird":
+        policy, behaviour = (
+            textbook.BAIRD_POLICY,
+            textbook.BAIRD_BEHAVIOUR if behaviour is None else behaviour,
+        )
+    if policy is None:
+        policy = "uniform" if env.num_actions else lambda key, _: env.action_space.sample(key)  # type: ignore[attr-defined]
+    measure = {}
+    if isinstance(getattr(env, "gymnax", None), envs.FiniteMDP):
+        measure["value_error"] = exact.Problem(env, gamma, policy, behaviour).value_error
+    return {"policy": policy, "behaviour": behaviour, "measure": measure}
+
+
+def _published(name: str, env: Env, preset: str | None) -> dict[str, Any]:
+    if name == "dqn" and env.name.startswith("ALE/"):
+        return dict(
+            published.ATARI[checks.one_of(*published.ATARI)("preset", preset or "sticky")].settings
+        )
+    if preset is not None:
+        raise checks.InputError("presets are for dqn on Atari games")
+    if env.name.endswith("MinAtar"):
+        return dict(published.MINATAR.get(name, {}))
+    return dict(published.MOUNTAIN_CAR_DQN) if (name, env.name) == ("dqn", "MountainCar-v0") else {}
+
+
+def _step_size(learner: Any, env: Env, approximator: Approximator) -> dict[str, Any]:
+    """α = share / xᵀx (9.19), with x the features of a first observation."""
+    is_control = hasattr(learner, "act")
+    share = _SHARES.get(approximators.short_name(learner), _ONE_STEP_SHARE)
+    if not approximator.is_linear:
+        return {"step_size": share / 300} | (
+            {"optimizer": "adam"} if "optimizer" in fields_of(learner.Config) else {}
+        )
+    count = env.num_actions if approximator.candidates is None else len(approximator.candidates)
+
+    @jax.jit
+    def squared_length() -> jax.Array:
+        key = jax.random.key(0)
+        obs = env.reset(key)[1]
+        params = approximator.init(key, obs, count if is_control else None)
+        x = approximator.gradient(params, obs, approximator.action(0) if is_control else None)
+        return jnp.square(x.values if isinstance(x, vectors.Sparse) else x).sum()
+
+    noise = (
+        1 if is_control and not env.is_continuing else 0.1
+    )  # where the aim is to settle, not to track
+    return {"step_size": float(f"{noise * share / max(float(squared_length()), 1):.3g}")}

@@ -1,0 +1,98 @@
+"""Settings for the deep learners: from their papers where there are any, and tuned here otherwise."""
+
+from typing import Any, NamedTuple
+
+import optax
+
+from jaxrl_fa.schedules import Linear
+
+
+def nature_rmsprop(step_size: Any) -> optax.GradientTransformation:
+    """Mnih et al.'s optimiser. They summed over a minibatch of 32, so for a mean ε is divided by 32²."""
+    return optax.rmsprop(step_size, decay=0.95, eps=0.01 / 32**2, centered=True)
+
+
+def minatar_rmsprop(step_size: Any) -> optax.GradientTransformation:
+    """Young and Tian's optimiser, which is PyTorch's, with ε outside the square root."""
+    return optax.rmsprop(step_size, decay=0.95, eps=0.01, eps_in_sqrt=False, centered=True)
+
+
+class AtariPreset(NamedTuple):
+    """The name of a protocol of the environment, and DQN's settings."""
+
+    protocol: str
+    settings: dict[str, Any]
+
+
+_ATARI = {
+    "loss": "huber",
+    "clip_rewards": True,
+    "frame_stack": 4,
+    "batch_size": 32,
+    "train_period": 4,
+}
+
+ATARI = {
+    # Mnih et al. 2015
+    "nature": AtariPreset(
+        "nature",
+        _ATARI
+        | {
+            "optimizer": nature_rmsprop,
+            "step_size": 2.5e-4,
+            "epsilon": Linear(1, 0.1, 1e6),
+            "replay_capacity": 1e6,
+            "learning_starts": 50_000,
+            "target_period": 10_000,
+        },
+    ),
+    # Current practice: sticky actions, all 18 of them, and Adam
+    "sticky": AtariPreset(
+        "sticky",
+        _ATARI
+        | {
+            "step_size": 1e-4,
+            "epsilon": Linear(1, 0.01, 1e6),
+            "replay_capacity": 1e6,
+            "learning_starts": 20_000,
+            "target_period": 8_000,
+        },
+    ),
+    # For a few hundred thousand steps on a CPU
+    "short": AtariPreset(
+        "nature",
+        _ATARI
+        | {
+            "step_size": 2e-4,
+            "n": 4,
+            "epsilon": Linear(1, 0.01, 50_000),
+            "replay_capacity": 100_000,
+            "learning_starts": 10_000,
+            "target_period": 2_000,
+        },
+    ),
+}
+
+MINATAR: dict[str, dict[str, Any]] = {
+    "dqn": {
+        "optimizer": minatar_rmsprop,
+        "step_size": 2.5e-4,
+        "loss": "huber",
+        "epsilon": Linear(1, 0.1, 100_000),
+        "replay_capacity": 100_000,
+        "learning_starts": 5_000,
+        "train_period": 1,
+        "target_period": 1_000,
+        "frame_stack": 1,
+    },
+    # The papers' settings, with their schedules shortened to 2M and 1M steps
+    "pqn": {
+        "num_envs": 128,
+        "minibatches": 32,
+        "step_size": Linear(5e-4, 5e-5, 2e6),
+        "epsilon": Linear(1, 0.05, 2e5),
+    },
+    "stream_q": {"epsilon": Linear(1, 0.01, 2e5)},
+}
+
+MOUNTAIN_CAR_DQN: dict[str, Any] = {"n": 4, "epsilon": Linear(1, 0.02, 30_000)}

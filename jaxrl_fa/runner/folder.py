@@ -1,0 +1,187 @@
+"""The folder that an experiment is saved in. It only ever holds that one experiment."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+import numpy as np
+import xarray as xr
+
+from jaxrl_fa import checks
+from jaxrl_fa.runner import archive, hosts
+from jaxrl_fa.runner.checkpoints import Checkpoints
+from jaxrl_fa.runner.grid import describe
+from jaxrl_fa.runner.plan import FORMAT, Plan
+
+_RECORD, _RESULTS, _LOCK = "experiment.json", "results.nc", "sweep.lock"
+_MUST_MATCH = ("learner", "env", "protocol", "config", "grid", "axis", "step_limit", "variables")
+
+
+class Folder:
+    """`experiment.json` says what is in it, `results.nc` has the results, `checkpoints/` the states."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+
+    def record(self) -> dict[str, Any] | None:
+        """What the folder says of its experiment, or None if it has none."""
+        path = self.path / _RECORD
+        if not path.exists():
+            return None
+        try:
+            record = json.loads(path.read_text(encoding="utf-8"))
+            check_format(path, record["jaxrl_fa_format"])
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            raise checks.InputError(f"{path} is damaged, or was not written by jaxrl_fa") from None
+        return record
+
+    @contextlib.contextmanager
+    def claimed(self, plan: Plan) -> Iterator[None]:
+        """Hold the folder, and widen `plan` to take in the seeds and points that it already has."""
+        self._refuse_other_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            busy = False
+            try:
+                if hosts.is_first():
+                    stack.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
+            except filelock.Timeout:
+                busy = True
+            if hosts.any_host(busy):
+                raise checks.InputError(f"another sweep is still running in {self.path}")
+            old, new = self.record(), _record(plan)
+            if old is not None:
+                self._extend(old, new, plan)
+            new |= {
+                "seeds": plan.seeds.tolist(),
+                "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
+            }
+            hosts.wait()
+            if hosts.is_first() and new != old:
+                archive.write_text(self.path / _RECORD, json.dumps(new, indent=1))
+            yield
+
+    def waves(self) -> list[Checkpoints]:
+        """The waves that earlier sweeps began."""
+        return Checkpoints.all_in(self.checkpoints)
+
+    def finished(self, plan: Plan) -> xr.Dataset | None:
+        """The results, if they are all that `plan` asks for."""
+        try:
+            results = read_results(self.path)
+        except checks.InputError:  # missing or damaged, and the checkpoints can replace them
+            return None
+        wanted = {"seed": plan.seeds, plan.budget.axis: plan.budget.marks}
+        return results if all(np.array_equal(results[k], v) for k, v in wanted.items()) else None
+
+    def write_results(self, results: xr.Dataset) -> None:
+        """Replace `results.nc` in one step."""
+        if hosts.is_first():
+            partial = self.path / (_RESULTS + archive.PARTIAL)
+            # HDF5 does not survive a full disk, so it writes to memory and Python writes the file.
+            partial.write_bytes(results.to_netcdf(engine="h5netcdf"))
+            partial.replace(self.path / _RESULTS)
+        hosts.wait()
+
+    def _refuse_other_files(self) -> None:
+        if self.path.is_file():
+            raise checks.InputError(f"{self.path} is a file; out must be a folder")
+        if self.path.exists() and self.record() is None:
+            others = sorted(
+                {p.name for p in self.path.iterdir()} - {_LOCK, _RECORD + archive.PARTIAL}
+            )
+            if others:
+                raise checks.InputError(
+                    f"{self.path} holds other files ({', '.join(others[:3])}); use a new or empty folder"
+                )
+
+    def _extend(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> None:
+        found = [d for key in _MUST_MATCH for d in differences(key, old[key], new[key])]
+        if not found and old["computation"] != new["computation"]:
+            found = [
+                "the computation has changed: the code of the learner, environment, policy or a "
+                "measure, or the precision or a library version",
+                *differences("versions", old["versions"], new["versions"]),
+            ]
+        if new["length"] < old["length"]:
+            found.append(
+                f"its runs are {old['length']:,} {new['axis']}s long, not {new['length']:,}"
+            )
+        elif new["length"] == old["length"]:
+            found += differences("points", old["points"], new["points"])
+        if found:
+            raise checks.InputError(
+                f"{self.path} holds a different experiment, so use another folder: {'; '.join(found)}"
+            )
+        plan.seeds = np.concatenate([old["seeds"], plan.seeds[~np.isin(plan.seeds, old["seeds"])]])
+        if plan.budget.axis == "step":
+            marks = np.concatenate(
+                [old["marks"], plan.budget.marks[plan.budget.marks > old["length"]]]
+            )
+            plan.budget = dataclasses.replace(plan.budget, marks=marks)
+
+
+def read_results(path: Path) -> xr.Dataset:
+    """The Dataset in a folder, or in a netCDF file."""
+    file = path / _RESULTS if path.is_dir() else path
+    if not file.exists():
+        begun = (path / _RECORD).exists()
+        raise checks.InputError(
+            f"{path} has no results" + " yet; run its sweep again to finish it" * begun
+        )
+    try:
+        results = xr.load_dataset(file, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise checks.InputError(f"{file} is damaged or is not a netCDF file: {error}") from None
+    check_format(file, results.attrs.get("jaxrl_fa_format"))
+    return results
+
+
+def check_format(path: Path, version: Any) -> None:
+    """Refuse what this release cannot read."""
+    if version is None:
+        raise checks.InputError(f"{path} was not written by jaxrl_fa")
+    if version > FORMAT:
+        raise checks.InputError(f"{path} has format {version}, which needs a newer jaxrl_fa")
+
+
+def differences(name: str, old: Any, new: Any) -> list[str]:
+    """How two pieces of JSON differ, in words."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.get("type") == new.get("type"):
+        return [
+            d for key in old | new for d in differences(f"{name}.{key}", old.get(key), new.get(key))
+        ]
+    return [] if json.dumps(old) == json.dumps(new) else [f"{name} was {old}, and is now {new}"]
+
+
+def config_hash(config: Any) -> str:
+    """A short name for a config, by which its runs are found again."""
+    return hashlib.sha256(json.dumps(describe(config), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _record(plan: Plan) -> dict[str, Any]:
+    computation = hashlib.sha256()
+    for program, settings in plan.programs:
+        computation.update(program.fingerprint.encode() + settings.tobytes())
+    for leaf in jax.tree.leaves(plan.grid.configs):
+        computation.update(np.asarray(leaf).tobytes())
+    attrs = plan.attrs()
+    return attrs | {
+        **{name: json.loads(attrs[name]) for name in ("config", "protocol", "versions")},
+        "grid": [[name, values.tolist()] for name, values in plan.grid.coordinates.items()],
+        "variables": sorted(plan.point),
+        "axis": plan.budget.axis,
+        "length": int(plan.budget.marks[-1]),
+        "points": len(plan.budget.marks),
+        "step_limit": plan.budget.step_limit if plan.budget.axis == "episode" else None,
+        "computation": computation.hexdigest(),
+        "settings": [config_hash(config) for config in plan.grid.configs],
+    }
