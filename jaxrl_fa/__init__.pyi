@@ -31,3 +31,4 @@ from .runner.loading import load_state as load_state
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
 from .transition import Transition as Transition
+from . import randomness as randomness

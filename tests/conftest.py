@@ -1,8 +1,21 @@
 import hypothesis
+import jax
 import matplotlib
+import pytest
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=15, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+# These check many small programs for what they compute, so their time goes to compiling them.
+UNOPTIMISED = ("test_contract", "test_oracles", "test_known_faults", "test_features", "test_replay")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def compile_settings(request):
+    jax.config.update("jax_disable_most_optimizations", request.path.stem in UNOPTIMISED)
+    yield
+    jax.clear_caches()

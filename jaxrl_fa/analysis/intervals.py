@@ -21,7 +21,7 @@ def confidence_interval(data: Any, level: float = 0.95, method: str = "t") -> xr
 
     Args:
         data: a DataArray with a `seed` dimension, or one number for each seed.
-        method: "t" for Student's interval, or "bootstrap" for the percentile bootstrap.
+        method: "t" for Student's interval, or "bootstrap" for the expanded percentile bootstrap.
     """
     data, level = _by_seed(data), _level("level", level)
     method = checks.one_of("t", "bootstrap")("method", method)
@@ -95,6 +95,10 @@ def interquartile_mean(tasks: Mapping[str, Any], level: float = 0.95) -> xr.Data
 def _bootstrap(
     samples: list[np.ndarray], statistic: Any, level: float
 ) -> tuple[np.ndarray, np.ndarray]:
+    # Plain percentiles are too narrow for few seeds; Hesterberg's (2015) expansion corrects that.
+    count = samples[0].shape[-1]
+    widened = np.sqrt(count / (count - 1)) * scipy.stats.t.ppf((1 + level) / 2, count - 1)
+    level = min(2 * scipy.stats.norm.cdf(widened) - 1, 1 - 1e-12)
     return scipy.stats.bootstrap(
         [np.nan_to_num(sample) for sample in samples],  # `_interval` puts the NaNs back
         statistic,

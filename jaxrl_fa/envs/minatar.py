@@ -78,11 +78,13 @@ class MinAtar(GymnaxEnv):
         super().__init__(game, params, dataclasses.asdict(rules))
 
     def _reset(self, key: jax.Array) -> tuple[Any, Obs]:
-        state, obs = super()._reset(key)
+        with jax.enable_x64(False):  # under x64, gymnax's games mix integer types and fail
+            state, obs = super()._reset(key)
         return (state, jnp.zeros((), jnp.int32)), obs.astype(bool)
 
     def _step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
         game, last_action = state
         action = jnp.where(randomness.uniform(key) < self.rules.sticky, last_action, action)
-        out = super()._step(key, game, action)
+        with jax.enable_x64(False):
+            out = super()._step(key, game, action)
         return out._replace(state=(out.state, action), obs=out.obs.astype(bool))

@@ -110,14 +110,9 @@ def _suitable_kind(learner: Any, env: Env) -> str:
     if short_name(learner) in DEEP:
         return "network"
     size = sum(leaf.size for leaf in jax.tree.leaves(example_obs(env)))
-    if (
-        env.bounds is not None
-        and size <= 6
-        and len(env.low) == size
-        and np.abs(env.bounds).max() < 1e30
-    ):
-        if np.less(*env.bounds).all():
-            return "radial" if short_name(learner) in _LEAST_SQUARES else "tiles"
+    widths = np.zeros(0) if env.bounds is None else np.subtract(env.high, env.low)
+    if len(widths) == size <= 6 and ((widths > 0) & (widths < 1e30)).all():
+        return "radial" if short_name(learner) in _LEAST_SQUARES else "tiles"
     is_linear = issubclass(learner.Config, LinearConfig) or env.name.endswith("MinAtar")
     return "identity" if is_linear else "network"
 

@@ -22,10 +22,10 @@ _SHARES = {
     "n_step_td": 0.15,
     "n_step_sarsa": 0.15,
     "td_lambda": 0.1,
-    "sarsa_lambda": 0.1,
-    "q_lambda": 0.1,
+    "sarsa_lambda": 0.2,
+    "q_lambda": 0.2,
     "true_online_td": 0.1,
-    "true_online_sarsa": 0.1,
+    "true_online_sarsa": 0.3,
     "emphatic_td": 0.01,
     "gradient_td": 0.1,
     "replay_td": 1.0,
@@ -59,6 +59,14 @@ def config(
         defaults["gamma"] = 1.0
     if env.name == "2048":
         defaults["epsilon"] = 0.0
+    if (
+        env.name == "MountainCar-v0"
+        and "action" in learner.Config.needs
+        and name not in approximators.DEEP
+    ):
+        defaults["epsilon"] = (
+            0.0  # values start too high, which explores better than random actions
+        )
     if issubclass(learner.Config, EpisodeConfig) and env.max_steps is not None:
         defaults["max_episode_steps"] = min(env.max_steps, 30_000)
     if name not in (*approximators.DEEP, "fitted_q") and "step_size" in fields_of(learner.Config):

@@ -108,7 +108,10 @@ class Program:
             most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(self.run))
         blocks = workers * math.ceil(runs / (workers * max(most, 1)))
         size = math.ceil(runs / blocks)
-        return Layout(size, vmapped and size > 1, fused)
+        vmapped &= size > 1
+        if not vmapped and _BLOCK_BYTES >= 2 * size_in_bytes(self.run):
+            size = max(size, 2)  # XLA unrolls a loop over one run, and may then round differently
+        return Layout(size, vmapped, fused)
 
     def compiled(self, layout: Layout) -> "Compiled":
         """The jitted functions, shared with any earlier program that computes the same."""
@@ -118,13 +121,13 @@ class Program:
 
 
 class Compiled(NamedTuple):
-    """Jitted functions on a block of runs, which is the flat list of the leaves of its `Run`.
+    """Compiled functions on a block of runs, which is the flat list of the leaves of its `Run`.
 
     A block of one run has no leading axis, because taking that away would copy its replay buffer.
     """
 
     start: Callable[..., list[jax.Array]]
-    advance: Callable[..., tuple[list[jax.Array], list[jax.Array]]]
+    advance_on: Callable[[Any], Callable[..., tuple[list[jax.Array], list[jax.Array]]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,8 +163,21 @@ def _compiled(key: _Key) -> Compiled:
         )
         return jax.tree.leaves(runs), jax.tree.leaves(log)
 
-    options = kernel.COMPILER_OPTIONS if layout.fused else None
-    return Compiled(jax.jit(start), jax.jit(advance, donate_argnums=0, compiler_options=options))
+    @functools.cache
+    def advance_on(device: Any) -> Callable[..., Any]:
+        # Compiling here, and not at a worker's first call, keeps the caller's thread-local settings.
+        def placed(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(
+                shape, dtype, sharding=jax.sharding.SingleDeviceSharding(device)
+            )
+
+        runs = (layout.runs,) if layout.runs > 1 else ()
+        block = [placed(runs + leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(program.run)]
+        goal = chunk.Goal(*(placed(shape, np.int32) for shape in ((), (), (program.slots,))))
+        options = kernel.COMPILER_OPTIONS if layout.fused else None
+        return jax.jit(advance, donate_argnums=0).lower(block, goal).compile(options)
+
+    return Compiled(jax.jit(start), advance_on)
 
 
 def as_number(value: Any) -> np.ndarray:

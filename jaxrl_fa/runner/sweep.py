@@ -157,7 +157,7 @@ def train(
     for _ in wave.chunks():
         pass
     _warn_about_stopped_runs(table.dataset({}), plan.budget)
-    return batches.unwrap(wave.only_run().state)
+    return batches.unwrap(wave.first_run().state)
 
 
 def _fraction_done(table: Table, budget: Budget) -> float:

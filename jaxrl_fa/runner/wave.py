@@ -25,7 +25,7 @@ _FIRST_TURNS = 256
 @dataclasses.dataclass
 class _Block:
     rows: np.ndarray
-    device: Any
+    advance: Callable[..., Any]
     leaves: list[jax.Array]
 
 
@@ -72,12 +72,12 @@ class Wave:
             leaves = build(
                 *jax.device_put((*part, index >= len(self.rows)), device, may_alias=False)
             )
-            self._blocks.append(_Block(self.rows[first : first + size], device, leaves))
+            self._blocks.append(
+                _Block(self.rows[first : first + size], self._code.advance_on(device), leaves)
+            )
 
     def chunks(self) -> Iterator[None]:
         """Run to the end, and pause after each chunk."""
-        for block in {block.device: block for block in self._blocks}.values():
-            self._advance(block, 0)  # compiles once for each device, and outside the timing
         turns = _FIRST_TURNS
         with ThreadPoolExecutor(len(self._workers)) as pool:
             while blocks := [
@@ -95,7 +95,7 @@ class Wave:
 
     def _advance(self, block: _Block, turns: int) -> None:
         goal = self.budget.goal(turns, self.table.points[block.rows].max(), self.program.slots)
-        block.leaves, log = self._code.advance(block.leaves, goal)
+        block.leaves, log = block.advance(block.leaves, goal)
         run: Run = jax.tree.unflatten(self._structure, block.leaves)
         for fault, found in run.faults.items():
             for row in block.rows[np.array(found, ndmin=1)[: len(block.rows)]]:
@@ -116,9 +116,10 @@ class Wave:
             for i, name in enumerate(checkpoints.leaf_names(self.program.run, "run"))
         }
 
-    def only_run(self) -> Run:
-        """The run of a wave of one."""
-        return jax.tree.unflatten(self._structure, self._blocks[0].leaves)
+    def first_run(self) -> Run:
+        """The first of the runs."""
+        runs = jax.tree.unflatten(self._structure, self._blocks[0].leaves)
+        return jax.tree.map(operator.itemgetter(0), runs) if self._layout.runs > 1 else runs
 
 
 def capacity(program: Program) -> int:

@@ -1,0 +1,107 @@
+import json
+import subprocess
+import sys
+
+import jax
+import pytest
+
+import jaxrl_fa as fa
+from jaxrl_fa.cli import main as cli
+from tests.support import LEARNERS
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
+
+    def run(command):
+        return cli.main(command.split()), *capsys.readouterr()
+
+    return run
+
+
+def test_train_saves_and_never_overwrites_other_results(run, tmp_path):
+    command = "train Sarsa_Lambda --env mountaincar-v0 --max-steps none --seeds 3-4 --episodes 2 --out car --lam 0 0.9 --tilings 4"
+    status, out, err = run(command + " --epsilon linear:0.5,0,1e3")
+    assert (status, "lam=0.9" in out, jax.default_backend() in err) == (0, True, True)
+    results = fa.load("car")
+    config = json.loads(results.attrs["config"])
+    assert (results.seed.values.tolist(), results.lam.values.tolist()) == ([3, 4], [0, 0.9])
+    assert (config["epsilon"]["steps"], config["approximator"]["features"]["tilings"]) == (1000, 4)
+    assert results.episode_length.max() > 200
+    assert (tmp_path / "car/curves.png").stat().st_size > 10_000
+
+    status, _, err = run(command)
+    assert (status, "config.epsilon" in err) == (2, True)
+    assert run("report car")[0] == run("export car car.csv")[0] == 0
+    assert "Best setting" in (tmp_path / "report.html").read_text()
+    assert len((tmp_path / "car.csv").read_text().splitlines()) == 1 + 2 * 2 * 2
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in LEARNERS if name not in ("dqn", "pqn", "stream-q")]
+)
+def test_every_learner_learns_at_its_default_settings(name, run):
+    """The three deep learners take longer, and are in test_textbook.py."""
+    assert run(f"train {name} --seeds 2 --steps 50000 --points 10 --out run")[0] == 0
+    results = fa.load("run").isel(step=-1).mean(skipna=False)
+    if "value_error" in results:
+        assert results.value_error < 0.3  # from 0.405
+    elif "reward_per_step" in results:
+        assert results.reward_per_step > 2.4  # accepting everyone earns 2.18
+    else:
+        assert results.episode_return > 80  # random play lasts 22 steps
+
+
+@pytest.mark.parametrize("env", [name for name in fa.envs.names() if "MNIST" not in name])
+def test_every_environment_has_defaults(env):
+    learner, env = LEARNERS["q-learning"], fa.envs.make(env)
+    config = fa.presets.config(learner, env)
+    count = env.num_actions or len(config.approximator.candidates)
+
+    def first_values(key):
+        obs = env.reset(key)[1]
+        return learner.predict(learner.init(config, key, obs, count), obs)
+
+    assert jax.eval_shape(first_values, jax.random.key(0)).shape == (count,)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train sarsa --gamma 1.5", "gamma must be between 0 and 1, not 1.5"),
+        ("train sarsa --step-size 0.1 -0.1", "step_size must be 0 or more, not -0.1"),
+        ("train sarsa --env CartPole", "did you mean 'CartPole-v1'"),
+        ("train dqn --env Pendulum-v1", "continuous action space"),
+        ("train sarsah --lam 0", "did you mean 'sarsa'"),
+        ("train dqn --tilings 4", "--tilings does not apply"),
+        ("train dqn --epsilon linear:1,0", "linear:start,end,steps"),
+        ("train sarsa --steps 5 --episodes 5", "either steps= or episodes="),
+        ("train td0 --env Baird --policy 0.5,0.6", "sum to 1.1"),
+        ("report nowhere", "nowhere has no results"),
+    ],
+)
+def test_bad_values_get_one_line_and_a_failing_status(command, message, run):
+    status, out, err = run(command)
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+
+
+def test_a_misspelt_flag_is_named(run, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run("train sarsa-lambda --lamda 0")
+    assert "--lamda" in capsys.readouterr().err
+
+
+def test_list_names_every_learner(run):
+    out = run("list")[1].split()
+    assert {*LEARNERS, "CartPole-v1", "RandomWalk19"} <= set(out)
+
+
+def test_help_does_not_load_jax():
+    program = "import sys; from jaxrl_fa.cli.main import main\ntry: main(['--help'])\nfinally: assert 'jax' not in sys.modules"
+    assert (
+        b"demo"
+        in subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout
+    )
