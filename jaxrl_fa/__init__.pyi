@@ -9,6 +9,7 @@ from . import networks as networks
 from . import policies as policies
 from . import prediction as prediction
 from . import presets as presets
+from . import randomness as randomness
 from . import replay as replay
 from . import returns as returns
 from . import schedules as schedules
@@ -31,4 +32,3 @@ from .runner.loading import load_state as load_state
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
 from .transition import Transition as Transition
-from . import randomness as randomness

@@ -25,7 +25,7 @@ def check_size(weights: int) -> None:
     """Refuse systems whose matrix would not fit or whose solve would not end."""
     if weights > MAX_WEIGHTS:
         raise checks.InputError(
-            f"least squares needs a matrix of {weights:,} × {weights:,}; the limit is {MAX_WEIGHTS:,} weights"
+            f"least squares takes at most {MAX_WEIGHTS:,} weights, not {weights:,}"
         )
 
 
@@ -80,7 +80,7 @@ def solve_batch(rows: Any, batch: Any, size: int, regularization: Any) -> jax.Ar
         )
         return tuple(total.add(term) for total, term in zip(sums, terms, strict=True)), None
 
-    zeros = Sum.zeros((size, size)), Sum.zeros((size,)), Sum.zeros((size,))
+    zeros: tuple[Sum, ...] = Sum.zeros((size, size)), Sum.zeros((size,)), Sum.zeros((size,))
     (a, b, activity), _ = jax.lax.scan(add_block, zeros, jnp.arange(0, count, block))
     return solve(a.total, b.total, activity.total, regularization)
 

@@ -1,5 +1,6 @@
 """From action values to actions. An action whose value is -inf is illegal and is never taken."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +22,7 @@ def is_legal(q: jax.Array) -> jax.Array:
 def epsilon_greedy_probabilities(q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
     """π(·|s): ε shared among the legal actions, and 1 − ε among the greedy ones."""
     q = jnp.asarray(q, float)
+    chex.assert_rank(q, 1)
     greedy, legal = is_greedy(q), is_legal(q)
     return epsilon * legal / legal.sum() + (1 - epsilon) * greedy / greedy.sum()
 
@@ -29,6 +31,7 @@ def epsilon_greedy_probabilities(q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
 def epsilon_greedy(key: jax.Array, q: ArrayLike, epsilon: ArrayLike) -> jax.Array:
     """An action drawn from `epsilon_greedy_probabilities`."""
     q = jnp.asarray(q, float)
+    chex.assert_rank(q, 1)
     bits = randomness.bits(key, 1 + len(q))
     explore = randomness.to_uniform(bits[0]) < epsilon
     candidates = jnp.where(explore, is_legal(q), is_greedy(q))
@@ -45,5 +48,7 @@ def expectation(q: jax.Array, probabilities: jax.Array) -> jax.Array:
 
 def sample(key: jax.Array, probabilities: ArrayLike) -> jax.Array:
     """An index drawn from `probabilities`."""
-    cumulative = jnp.cumsum(jnp.asarray(probabilities, float))
+    probabilities = jnp.asarray(probabilities, float)
+    chex.assert_rank(probabilities, 1)
+    cumulative = jnp.cumsum(probabilities)
     return (cumulative[:-1] <= randomness.uniform(key) * cumulative[-1]).sum(dtype=jnp.int32)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Callable
 from typing import Annotated, Any, Self, dataclass_transform, get_args, get_origin, get_type_hints
 
 import jax
@@ -32,8 +33,7 @@ class Field:
         return self.check(name, value)
 
 
-@functools.cache
-def fields_of(cls: type) -> dict[str, Field]:
+def _read_fields(cls: type) -> dict[str, Field]:
     """The fields of a `Settings` class. A plain `float` is a leaf; other plain types are static."""
     hints = get_type_hints(cls, include_extras=True)
     described = {}
@@ -47,6 +47,9 @@ def fields_of(cls: type) -> dict[str, Field]:
             help=next((note for note in reversed(notes) if isinstance(note, str)), ""),
         )
     return described
+
+
+fields_of: Callable[[type], dict[str, Field]] = functools.cache(_read_fields)
 
 
 @dataclass_transform(frozen_default=True)

@@ -36,7 +36,7 @@ def zeros_like(x: Vector) -> Vector:
     return jax.tree.map(jnp.zeros_like, x)
 
 
-def _map_values(function: Callable[[jax.Array], jax.Array], x: Vector) -> Vector:
+def _map_values(function: Callable[[jax.Array], Any], x: Vector) -> Vector:
     if isinstance(x, Sparse):
         return x.replace(values=function(x.values))
     return jax.tree.map(function, x)

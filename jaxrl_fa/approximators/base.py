@@ -80,7 +80,11 @@ class Approximator(Settings):
 
     def matches(self, action: Action, num_actions: Any) -> jax.Array:
         """Which entries of `values` belong to `action`."""
-        return (self.action(jnp.arange(num_actions)) == action).reshape(num_actions, -1).all(1)
+        return (
+            jnp.equal(self.action(jnp.arange(num_actions)), jnp.asarray(action))
+            .reshape(num_actions, -1)
+            .all(1)
+        )
 
     @property
     def is_linear(self) -> bool:

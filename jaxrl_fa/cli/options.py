@@ -15,7 +15,7 @@ Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_beha
 SHAPES = ("tiles", "tilings", "basis_order", "hidden", "dueling")
 """The flags that change a field somewhere inside the approximator."""
 
-_SCHEDULES = {
+_SCHEDULES: dict[str, Any] = {
     "linear": schedules.Linear,
     "exponential": schedules.Exponential,
     "inverse-time": schedules.InverseTime,

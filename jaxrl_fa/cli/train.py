@@ -76,7 +76,7 @@ def _config(
         path = next((path for path in grids.paths(config) if path.endswith(field)), None)
         if path is None:
             raise checks.InputError(
-                f"--{flag.replace('_', '-')} does not apply to {config.approximator}"
+                f"--{flag.replace('_', '-')} does not apply to this kind of --approximator"
             )
         shapes[path] = list(map(flags.value, getattr(options, flag)))
     if shapes:  # the default step size follows the features, and must be safe for all of them

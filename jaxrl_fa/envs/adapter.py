@@ -53,8 +53,10 @@ class GymnaxEnv(Env):
             )
         action = jnp.asarray(action, float if self.num_actions is None else jnp.int32)
         outcome = self._step(key, state, action.reshape(self.action_space.shape))
+        state, obs = self._cast((outcome.state, outcome.obs))
         return Outcome(
-            *self._cast((outcome.state, outcome.obs)),
+            state,
+            obs,
             reward=jnp.asarray(outcome.reward, float).reshape(()),
             terminated=jnp.asarray(outcome.terminated, bool).reshape(()),
             truncated=jnp.asarray(outcome.truncated, bool).reshape(()),

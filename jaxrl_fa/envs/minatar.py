@@ -74,12 +74,13 @@ class MinAtar(GymnaxEnv):
         self.rules = rules = rules.replace(**options)
         kind = _CORRECTED.get(name, type(game)) if rules.original_rules else type(game)
         params = params.replace(max_steps_in_episode=rules.max_steps or checks.MAX_COUNT)
-        game = kind(use_minimal_action_set=not rules.all_actions)
+        with jax.enable_x64(False):  # under x64, gymnax's games mix integer types and fail
+            game = kind(use_minimal_action_set=not rules.all_actions)
         super().__init__(game, params, dataclasses.asdict(rules))
 
     def _reset(self, key: jax.Array) -> tuple[Any, Obs]:
-        with jax.enable_x64(False):  # under x64, gymnax's games mix integer types and fail
-            state, obs = super()._reset(key)
+        with jax.enable_x64(False):
+            state, obs = jax.tree.map(jnp.asarray, super()._reset(key))
         return (state, jnp.zeros((), jnp.int32)), obs.astype(bool)
 
     def _step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:

@@ -86,8 +86,10 @@ def trajectory(
         return carry, carry[2]
 
     start = env.reset(reset_key)
-    carry = step(jnp.int32(-1), (start, policy.faults(start[1]), None))
-    (_, faults, _), kept = jax.lax.scan(stretch, (start, *carry[1:]), every * jnp.arange(steps))
+    _, faults, example = step(jnp.int32(-1), (start, policy.faults(start[1]), None))
+    (_, faults, _), kept = jax.lax.scan(
+        stretch, (start, faults, example), every * jnp.arange(steps)
+    )
     for fault, found in faults.items():
         if not isinstance(found, jax.core.Tracer) and found:
             raise checks.InputError(fault)

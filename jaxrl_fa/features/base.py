@@ -70,7 +70,7 @@ def matrix(features: FeatureMap, observations: Any) -> np.ndarray:
 
 
 def _bound(name: str, value: Any) -> float:
-    unbounded = isinstance(value, float | np.floating) and not abs(value) < _UNBOUNDED
+    unbounded = isinstance(value, float | np.floating) and not abs(float(value)) < _UNBOUNDED
     if unbounded or abs(checks.real(name, value)) >= _UNBOUNDED:
         raise checks.InputError(
             f"{name} is {value}, which is no usable bound; give the range that this dimension "

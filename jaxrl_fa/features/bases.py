@@ -64,7 +64,8 @@ class Fourier(_Series):
 
     def encode(self, obs: Obs) -> jax.Array:
         c = self.coefficients.astype(float)
-        x = _cos_pi(sum(s * jnp.asarray(row) for s, row in zip(self.position(obs), c, strict=True)))
+        terms = (s * jnp.asarray(row) for s, row in zip(self.position(obs), c, strict=True))
+        x = _cos_pi(jnp.asarray(sum(terms)))
         if self.scaled:
             return x * jnp.asarray(np.linalg.norm(c, axis=0).clip(min=1) ** -0.5)
         return x

@@ -15,7 +15,7 @@ from jaxrl_fa.transition import Transition, join_lists
 class BatchConfig(ControlConfig):
     """For batch learners. A sweep feeds them by turns: it collects, iterates, and collects anew."""
 
-    regularization: Regularization = 1e-3
+    regularization: Regularization = 0.1
     transitions: Annotated[int, checks.count, "In a sweep, the size of each data set."] = 5_000
     iterations: Annotated[int, checks.count, "In a sweep, the updates on each data set."] = 10
 

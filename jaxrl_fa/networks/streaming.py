@@ -37,7 +37,9 @@ class Streaming(nn.Module):
     @nn.compact
     def __call__(self, obs: jax.Array) -> jax.Array:
         def activate(x: jax.Array) -> jax.Array:
-            return nn.leaky_relu(jax.nn.standardize(x.reshape(len(obs), -1), algorithm="stable"))
+            return nn.leaky_relu(
+                nn.LayerNorm(1e-5, use_bias=False, use_scale=False)(x.reshape(len(obs), -1))
+            )
 
         x = activate(Conv(self.filters, 3, kernel_init=sparse_init)(obs)) if self.filters else obs
         for width in self.hidden:

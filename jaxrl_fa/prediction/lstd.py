@@ -1,4 +1,7 @@
-"""Least-squares TD(λ) (Sutton and Barto, section 9.8; Boyan 2002). At λ = 1 it is least-squares Monte Carlo."""
+"""Least-squares TD(λ) (Sutton and Barto, section 9.8; Boyan 2002).
+
+At λ = 1 it is least-squares Monte Carlo.
+"""
 
 import jax
 import jax.numpy as jnp

@@ -27,7 +27,6 @@ _SHARES = {
     "true_online_td": 0.1,
     "true_online_sarsa": 0.3,
     "emphatic_td": 0.01,
-    "gradient_td": 0.1,
     "replay_td": 1.0,
 }
 _ONE_STEP_SHARE = 0.3
@@ -71,6 +70,12 @@ def config(
         defaults["max_episode_steps"] = min(env.max_steps, 30_000)
     if name not in (*approximators.DEEP, "fitted_q") and "step_size" in fields_of(learner.Config):
         defaults |= _step_size(learner, env, approximator)
+    if name == "gradient_td":  # a small β keeps it almost as fast as TD, unless TD would diverge
+        defaults["beta"] = defaults["step_size"] * (10 if env.name == "Baird" else 0.02)
+    if name == "lstd" and not hasattr(getattr(env, "gymnax", None), "transitions"):
+        defaults["regularization"] = (
+            0.1  # smooth features are nearly dependent on a run's first steps
+        )
     return learner.Config(approximator).replace(**defaults | settings)
 
 

@@ -74,7 +74,7 @@ def replace(node: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
         return node
     if isinstance(node, Mapping):
         return {**node, **new}
-    return node._replace(**new) if isinstance(node, tuple) else dataclasses.replace(node, **new)
+    return node._replace(**new) if hasattr(node, "_replace") else dataclasses.replace(node, **new)
 
 
 def _fields(node: Any) -> dict[str, Any]:

@@ -43,21 +43,21 @@ def load_state(
         lambda: first_state(batches.online(learner), config, env, key, env.reset(key)[1])
     )
 
+    seed = checks.whole("seed", seed, most=2**32 - 1)
     for saved in source.waves():
-        for index in np.flatnonzero(
-            ((settings[0], checks.whole("seed", seed, most=2**32 - 1)) == saved.members().T).all(1)
-        ):
+        its_settings, its_seeds = saved.members()
+        for index in np.flatnonzero((its_settings == settings[0]) & (its_seeds == seed)).tolist():
             if (arrays := saved.load("run.state")) is not None:
                 return batches.unwrap(_restore(like, arrays, index))
     raise checks.InputError(f"{source.path} has no checkpoint of seed {seed}")
 
 
 def _restore(like: Any, arrays: dict[str, np.ndarray], index: int) -> Any:
-    leaves = []
-    for name, leaf in zip(
-        checkpoints.leaf_names(like, "run.state"), jax.tree.leaves(like), strict=True
-    ):
-        leaves.append(checkpoints.from_host(arrays[name][index], leaf) if name in arrays else None)
-        if np.shape(leaves[-1]) != leaf.shape or leaves[-1] is None:
+    def leaf(name: str, wanted: Any) -> jax.Array:
+        found = checkpoints.from_host(arrays[name][index], wanted) if name in arrays else None
+        if found is None or found.shape != wanted.shape:
             raise checks.InputError(f"the saved {name} does not fit this learner and environment")
+        return found
+
+    leaves = map(leaf, checkpoints.leaf_names(like, "run.state"), jax.tree.leaves(like))
     return jax.tree.unflatten(jax.tree.structure(like), leaves)

@@ -109,7 +109,7 @@ class Program:
         blocks = workers * math.ceil(runs / (workers * max(most, 1)))
         size = math.ceil(runs / blocks)
         vmapped &= size > 1
-        if not vmapped and _BLOCK_BYTES >= 2 * size_in_bytes(self.run):
+        if not vmapped and 2 * size_in_bytes(self.run) <= _BLOCK_BYTES:
             size = max(size, 2)  # XLA unrolls a loop over one run, and may then round differently
         return Layout(size, vmapped, fused)
 
@@ -192,7 +192,7 @@ def as_number(value: Any) -> np.ndarray:
 
 
 def _check_stable(before: Any, after: Any) -> None:
-    if jax.tree.structure(before) != jax.tree.structure(after):
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
         raise checks.InputError("update must return a state of the structure that init gives")
     for (path, old), new in zip(
         jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True

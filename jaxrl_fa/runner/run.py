@@ -261,7 +261,7 @@ def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax
 
 def _clock(steps: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """The number of each environment's next transition."""
-    return steps + jnp.arange(*shape, dtype=jnp.int32) if shape else steps
+    return steps + jnp.arange(shape[0], dtype=jnp.int32) if shape else steps
 
 
 def _each_env(shape: tuple[int, ...], function: Callable[..., Any]) -> Callable[..., Any]:

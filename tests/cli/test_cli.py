@@ -22,7 +22,8 @@ def run(capsys, monkeypatch, tmp_path):
 
 
 def test_train_saves_and_never_overwrites_other_results(run, tmp_path):
-    command = "train Sarsa_Lambda --env mountaincar-v0 --max-steps none --seeds 3-4 --episodes 2 --out car --lam 0 0.9 --tilings 4"
+    command = "train Sarsa_Lambda --env mountaincar-v0 --max-steps none --seeds 3-4 --episodes 2"
+    command += " --out car --lam 0 0.9 --tilings 4"
     status, out, err = run(command + " --epsilon linear:0.5,0,1e3")
     assert (status, "lam=0.9" in out, jax.default_backend() in err) == (0, True, True)
     results = fa.load("car")
@@ -100,7 +101,14 @@ def test_list_names_every_learner(run):
 
 
 def test_help_does_not_load_jax():
-    program = "import sys; from jaxrl_fa.cli.main import main\ntry: main(['--help'])\nfinally: assert 'jax' not in sys.modules"
+    program = """
+import sys
+from jaxrl_fa.cli.main import main
+try:
+    main(["--help"])
+finally:
+    assert "jax" not in sys.modules
+"""
     assert (
         b"demo"
         in subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout

@@ -1,4 +1,4 @@
-"""The landmarks of the book's figures, at sizes that suit a test. Tolerances are about 4 standard errors."""
+"""The landmarks of the book's figures, at sizes that suit a test."""
 
 import numpy as np
 import pytest

@@ -7,13 +7,16 @@ import jax
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, sarsa_lambda
-from tests.support import car_tiles
 
 
 def sweep(kind, **options):
     if kind == "linear":
         learner, env, weights = sarsa_lambda, "MountainCar-v0", lambda state: state.params
-        config = sarsa_lambda.Config(car_tiles(), step_size=0.03, epsilon=0.05)
+        config = sarsa_lambda.Config(
+            fa.Linear(fa.features.TileCoding((-1.2, -0.07), (0.5, 0.07))),
+            step_size=0.03,
+            epsilon=0.05,
+        )
     else:
         learner, env, weights = dqn, "CartPole-v1", lambda state: state.params["head"]["kernel"]
         config = dqn.Config(

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/.library
+	$(BIN)/jaxrl-fa demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
+	$(BIN)/python experiments/benchmarks/compare.py
+	$(BIN)/python experiments/benchmarks/scaling.py
+
+$(VENV)/.library: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.library
+	$(BIN)/pip install -q -c constraints.txt -e '.[$*]'
+	touch $@
+
+# The peers need other versions than we do, so each has an environment of its own.
+.venv-rejax/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q rejax==0.1.3 gymnax==0.0.9 jax==0.10.2 flax==0.12.8
+	touch $@
+
+.venv-sb3/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q torch==2.13.0 stable-baselines3 ale-py opencv-python-headless
+	touch $@

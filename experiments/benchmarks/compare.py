@@ -1,0 +1,91 @@
+"""Ours beside the baselines, on the whole machine and on one core: `make benchmark`.
+
+Name workloads as arguments to run only those. Run nothing else meanwhile.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import timing
+from workloads import WORKLOADS
+
+ROOT = timing.HERE.parents[1]
+
+
+def c_loop(lam):
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "mountain_car")
+        flags = ["-O3", "-march=native", "-ffast-math"]
+        subprocess.run(
+            ["cc", *flags, timing.HERE / "mountain_car.c", "-o", program, "-lm"], check=True
+        )
+        speed, episodes = max(
+            tuple(map(float, subprocess.check_output([program, str(lam)]).split()))
+            for _ in range(3)
+        )
+    return {"rate": speed, "episodes": episodes}
+
+
+def peer(name, work):
+    """The peer's figures on the whole machine, and on one core."""
+    if work.peer == "C loop":
+        return (c_loop(0.9 if name == "traces" else 0),) * 2
+    if work.peer == "rejax":
+        python = ROOT / ".venv-rejax/bin/python"
+        pinned = timing.spawn(
+            "peer_rejax.py", name, one_core_share(work), python=python, only_core=0
+        )
+        return timing.spawn("peer_rejax.py", name, work.seeds, python=python), pinned
+    python, seeds = ROOT / ".venv-sb3/bin/python", range(min(work.seeds, timing.cores()))
+    processes = [timing.start("peer_sb3.py", seed, python=python, only_core=seed) for seed in seeds]
+    each = [timing.finish(process) for process in processes]
+    whole = {key: sum(figures[key] for figures in each) for key in ("rate", "peak_gb")}
+    return whole, timing.spawn("peer_sb3.py", 0, python=python, only_core=0)
+
+
+def one_core_share(work):
+    return max(work.seeds // timing.cores(), 1)
+
+
+def side(figures):
+    notes = {
+        "compile": "compile {:.1f} s",
+        "peak_gb": "{:.2f} GB",
+        "score": "return {:.0f}",
+        "episodes": "{:.0f} episodes",
+    }
+    shown = [
+        text.format(figures[key])
+        for key, text in notes.items()
+        if figures.get(key, 0) == figures.get(key)
+    ]
+    return f"{timing.rate(figures['rate'])} ({', '.join(shown)})"
+
+
+timing.print_header(
+    "Workload",
+    "Ours, steps/s",
+    "Baseline",
+    "Its steps/s",
+    "Ratio",
+    "Aim",
+    "Ratio on one core",
+    "All cores / one",
+)
+for name in sys.argv[1:] or WORKLOADS:
+    work = WORKLOADS[name]
+    ours = timing.spawn("ours.py", name, work.seeds)
+    pinned = timing.spawn("ours.py", name, one_core_share(work), only_core=0)
+    theirs, theirs_pinned = peer(name, work)
+    ratios = (
+        ours["rate"] / theirs["rate"],
+        work.required,
+        pinned["rate"] / theirs_pinned["rate"],
+        ours["rate"] / pinned["rate"],
+    )
+    timing.print_row(
+        name, side(ours), work.peer, side(theirs), *(f"{ratio:.3g}×" for ratio in ratios)
+    )
+print(f"\nBackend: {ours['backend']}")

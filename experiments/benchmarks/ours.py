@@ -1,0 +1,90 @@
+"""Our side of a workload: `python ours.py NAME SEEDS [STEPS]`, through `fa.sweep` at its defaults."""
+
+import sys
+
+import timing
+from workloads import DQN, WORKLOADS
+
+import jaxrl_fa as fa
+from jaxrl_fa.control import dqn, pqn, sarsa, sarsa_lambda
+from jaxrl_fa.envs import game2048
+
+
+def tile_coded(learner, **settings):
+    env = fa.envs.make("MountainCar-v0", max_steps=None)
+    tiles = fa.Linear(fa.features.TileCoding(env.low, (0.6, 0.07)))  # the C loop's bounds
+    return learner, learner.Config(tiles, gamma=1, step_size=0.5 / 8, epsilon=0.01, **settings), env
+
+
+def deep(env, torso, **settings):
+    config = dqn.Config(
+        fa.Neural(torso),
+        step_size=DQN["step_size"],
+        epsilon=fa.schedules.Linear(1, 0.05, DQN["exploration"]),
+        replay_capacity=DQN["capacity"],
+        learning_starts=DQN["learning_starts"],
+        target_period=DQN["target_period"],
+        train_period=1,
+    )
+    return dqn, config.replace(**settings), env
+
+
+def build(name):
+    breakout = lambda: fa.envs.make("Breakout-MinAtar", protocol="gymnax")  # noqa: E731
+    match name:
+        case "tiles" | "one-run":
+            return tile_coded(sarsa)
+        case "traces":
+            return tile_coded(sarsa_lambda, lam=0.9, trace="replacing")
+        case "2048":
+            return (
+                sarsa,
+                sarsa.Config(game2048.approximator(), gamma=1, epsilon=0, step_size=0.1 / 32),
+                "2048",
+            )
+        case "dqn":
+            return deep("CartPole-v1", fa.networks.MLP())
+        case "dqn-wide":
+            return deep(
+                "CartPole-v1", fa.networks.MLP(), batch_size=128, train_period=10, num_envs=10
+            )
+        case "minatar":
+            return deep(breakout(), fa.networks.MinAtar(), frame_stack=1)
+        case "pqn":
+            return (
+                pqn,
+                pqn.Config(
+                    fa.Neural(fa.networks.MinAtar(layer_norm=True)), num_envs=128, minibatches=32
+                ),
+                breakout(),
+            )
+        case "atari":
+            env = fa.envs.make("ALE/Pong-v5", protocol="nature")
+            return deep(
+                env,
+                fa.networks.Nature(),
+                learning_starts=0,
+                train_period=4,
+                frame_stack=4,
+                loss="huber",
+                clip_rewards=True,
+            )
+
+
+if __name__ == "__main__":
+    name, seeds = sys.argv[1], int(sys.argv[2])
+    steps = int(sys.argv[3]) if sys.argv[3:] else WORKLOADS[name].steps
+    arguments = build(name)
+    compiling, _ = timing.seconds(
+        lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False)
+    )
+    best, results = timing.best_of_three(
+        lambda: fa.sweep(*arguments, seeds=seeds, steps=steps, progress=False)
+    )
+    score = fa.analysis.scores(results, last=0.1).mean(skipna=False)
+    timing.report(
+        rate=seeds * steps / best,
+        compile=compiling,
+        score=float(score),
+        backend=results.attrs["backend"],
+    )

@@ -1,0 +1,74 @@
+"""rejax's side of a workload: the same network and updates, with evaluation and double Q turned off."""
+
+import sys
+
+import flax.linen as nn
+import jax
+import rejax
+import timing
+from rejax.evaluate import evaluate
+from rejax.networks import DiscreteQNetwork, EpsilonGreedyPolicy
+from workloads import DQN, WORKLOADS
+
+
+class MinAtar(DiscreteQNetwork):
+    @nn.compact
+    def __call__(self, obs):
+        x = self.activation(nn.Conv(16, (3, 3), padding="VALID")(obs))
+        return nn.Dense(self.action_dim)(self.activation(nn.Dense(128)(x.reshape(len(x), -1))))
+
+
+name, seeds = sys.argv[1], int(sys.argv[2])
+steps = WORKLOADS[name].peer_steps
+common = {"total_timesteps": steps, "eval_freq": steps, "skip_initial_evaluation": True}
+if name == "pqn":
+    algorithm = rejax.PQN.create(
+        env="Breakout-MinAtar",
+        num_envs=128,
+        num_steps=32,
+        num_minibatches=32,
+        num_epochs=2,
+        td_lambda=0.65,
+        learning_rate=5e-4,
+        **common,
+    )
+else:
+    algorithm = rejax.DQN.create(
+        env="Breakout-MinAtar" if name == "minatar" else "CartPole-v1",
+        agent_kwargs={"activation": "relu"},
+        learning_rate=DQN["step_size"],
+        buffer_size=DQN["capacity"],
+        fill_buffer=DQN["learning_starts"],
+        target_update_freq=DQN["target_period"],
+        exploration_fraction=min(DQN["exploration"] / steps, 1),
+        batch_size=128 if name == "dqn-wide" else 32,
+        num_envs=10 if name == "dqn-wide" else 1,
+        polyak=0.0,
+        ddqn=False,
+        **common,
+    )
+if name in ("minatar", "pqn"):
+    agent = algorithm.agent
+    algorithm = algorithm.replace(
+        agent=EpsilonGreedyPolicy(MinAtar)((), agent.activation, agent.action_dim)
+    )
+algorithm = algorithm.replace(eval_callback=lambda *_: 0.0)
+
+keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+training = jax.jit(jax.vmap(lambda key: algorithm.train(key)[0].q_ts.params))
+compiling, train = timing.seconds(lambda: training.lower(keys).compile())
+best, weights = timing.best_of_three(lambda: jax.block_until_ready(train(keys)))
+
+
+def score(params, key):
+    def act(obs, key):
+        return algorithm.agent.apply(params, obs[None], key, epsilon=0.05, method="act")[0]
+
+    return evaluate(act, key, algorithm.env, algorithm.env_params, 4, 500)[1].mean()
+
+
+timing.report(
+    rate=seeds * steps / best,
+    compile=compiling,
+    score=float(jax.jit(jax.vmap(score))(weights, keys).mean()),
+)

@@ -1,0 +1,72 @@
+"""Timing in a process of its own, which keeps peak memory and core counts apart. Linux only."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def seconds(work):
+    began = time.perf_counter()
+    result = work()
+    return time.perf_counter() - began, result
+
+
+def best_of_three(work):
+    return min((seconds(work) for _ in range(3)), key=lambda timed: timed[0])
+
+
+def cores():
+    return len(os.sched_getaffinity(0))
+
+
+def report(**figures):
+    """Send a child's figures to `spawn`."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(json.dumps({"peak_gb": peak} | figures))
+
+
+def start(script, *args, python=sys.executable, only_core=None):
+    pin = (
+        []
+        if only_core is None
+        else ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[only_core])]
+    )
+    return subprocess.Popen([*pin, python, HERE / script, *map(str, args)], stdout=subprocess.PIPE)
+
+
+def finish(process):
+    output = process.communicate()[0]
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return json.loads(output.splitlines()[-1])
+
+
+def spawn(*args, **options):
+    return finish(start(*args, **options))
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def rate(steps_per_second):
+    scale, unit = (
+        (1e6, "M")
+        if steps_per_second >= 1e6
+        else (1e3, "k")
+        if steps_per_second >= 1e3
+        else (1, "")
+    )
+    return f"{steps_per_second / scale:.3g}{unit}"
