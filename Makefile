@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test examples lint benchmark
 
 demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist loadfile
+
+examples: $(VENV)/.test
+	$(BIN)/pytest -n auto -m example
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -99,7 +99,7 @@ class _OneValueOut(_Wrapper):
         actions = self._all_actions()
         if num_actions != len(actions):
             raise checks.InputError(
-                f"{type(self).__name__} was built for {len(actions)} actions, but num_actions is {num_actions}"
+                f"{type(self).__name__} has {len(actions)} actions, not {num_actions}"
             )
         _, inner_obs, inner_action = self._route(obs, actions[0])
         return self.approximator.init(key, inner_obs, None if inner_action is None else num_actions)

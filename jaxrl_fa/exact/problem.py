@@ -63,7 +63,7 @@ class Problem:
         if self.gamma == 1:
             for state in chains.endless_states(self.chain):
                 raise checks.InputError(
-                    f"the policy never terminates from state {state}, so at gamma=1 its values are not defined"
+                    f"the policy never terminates from state {state}, so at gamma=1 it has no values"
                 )
         return chains.solve(
             self._bellman_matrix(self.gamma), self.chain.rewards, "the value function"
