@@ -1,4 +1,7 @@
-"""TDC against emphatic TD, evaluating one policy from another's steps on mountain car."""
+"""TDC against emphatic TD, evaluating one policy from another's steps on mountain car.
+
+The step sizes are stable ones, not each method's best.
+"""
 
 import jax.numpy as jnp
 from common import panels, save, size

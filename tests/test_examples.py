@@ -9,7 +9,11 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text()]
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in path.read_text()
+]
 HELPERS = {"baird", "common", "mountain_car", "walk_19"}
 SCRIPTS = [path for path in sorted(ROOT.glob("experiments/*.py")) if path.stem not in HELPERS]
 

@@ -21,10 +21,10 @@ class Selection(NamedTuple):
     """The outcome of `select`.
 
     Attributes:
-        setting: the one with the best mean over all seeds.
-        score: what choosing this way earns, measured on seeds that had no say in the choice.
-        low, high: an approximate confidence interval of `score`.
-        naive: the best mean itself, which luck has helped; do not report it.
+        setting: the best one on the first half of the seeds.
+        score: its mean over the other half, which had no say in the choice.
+        low, high: the confidence interval of `score`.
+        naive: the best mean over all seeds, which luck has helped; do not report it.
         excluded: how many settings were not eligible, because a run of theirs has no score.
     """
 
@@ -39,8 +39,8 @@ class Selection(NamedTuple):
 def select(scores: xr.DataArray, *, minimize: bool = False, level: float = 0.95) -> Selection:
     """The best setting, with a score that is free of the bias of a maximum over noisy means.
 
-    Each seed in turn is left out, the best setting is chosen on the others, and that seed's
-    score for it is taken. With one seed that cannot be done, and the interval is infinite.
+    Half of the seeds choose and the other half score. With one seed that cannot be done, and the
+    interval is infinite.
 
     Args:
         scores: one number for each setting and seed, as `fa.analysis.scores` gives.
@@ -58,18 +58,15 @@ def select(scores: xr.DataArray, *, minimize: bool = False, level: float = 0.95)
     eligible = np.flatnonzero(np.isfinite(table).all(1))
     if not len(eligible):
         raise checks.InputError("every setting has a run that diverged or has no score")
-    merit = table[eligible] * (-1 if minimize else 1)
-    best = eligible[merit.sum(1).argmax()]
-    choices = (
-        eligible[(merit.sum(1, keepdims=True) - merit).argmax(0)] if table.shape[1] > 1 else [best]
-    )
-    held_out = confidence_interval(table[choices, np.arange(table.shape[1])], level)
+    half, sign = table.shape[1] // 2, -1 if minimize else 1
+    best = eligible[(sign * table[eligible, : max(half, 1)]).sum(1).argmax()]
+    held_out = confidence_interval(table[best, half:], level)
     where = zip(scores.dims[:-1], np.unravel_index(best, scores.shape[:-1]), strict=True)
     return Selection(
         {str(name): scores[name][index].item() for name, index in where},
         score=float(held_out.centre),
         low=float(held_out.low),
         high=float(held_out.high),
-        naive=float(table[best].mean()),
+        naive=float(sign * (sign * table[eligible].mean(1)).max()),
         excluded=len(table) - len(eligible),
     )

@@ -100,13 +100,16 @@ def test_selection_is_free_of_the_maximums_bias():
     rng = np.random.default_rng(0)
     choices = [analysis.select(seeds(rng.normal(size=(20, 10)))) for _ in range(600)]
     assert np.mean([choice.naive for choice in choices]) == pytest.approx(1.867 / 10**0.5, abs=0.04)
-    assert np.mean([choice.score for choice in choices]) == pytest.approx(0, abs=0.09)
+    assert np.mean([choice.score for choice in choices]) == pytest.approx(0, abs=0.07)
+    assert np.mean([choice.low < 0 < choice.high for choice in choices]) == pytest.approx(
+        0.95, abs=0.03
+    )
 
 
 def test_selection_skips_settings_that_diverged():
     scores = xr.DataArray([[1, 2], [3, 4], [99, NAN]], {"lam": [0, 0.5, 1], "seed": [0, 1]})
     choice = analysis.select(scores)
-    assert (choice.setting, choice.score, choice.excluded) == ({"lam": 0.5}, 3.5, 1)
+    assert (choice.setting, choice.score, choice.excluded) == ({"lam": 0.5}, 4, 1)
     assert analysis.select(scores[:2, :1], minimize=True)[:4] == ({"lam": 0}, 1, -np.inf, np.inf)
 
 
