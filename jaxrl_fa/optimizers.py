@@ -32,7 +32,13 @@ def _build(optimizer: Optimizer, step_size: jax.Array) -> optax.GradientTransfor
 
 def init(optimizer: Optimizer, step_size: jax.Array, params: Vector) -> optax.OptState:
     """The optimiser's first state; plain SGD has none."""
-    return () if optimizer == "sgd" else _build(optimizer, step_size).init(params)
+    state = () if optimizer == "sgd" else _build(optimizer, step_size).init(params)
+    if optax.tree.get_all_with_path(state, "learning_rate"):
+        raise checks.InputError(
+            "this optimizer keeps its first learning rate in its state, and would ignore step_size "
+            "from then on; pass it without optax.inject_hyperparams"
+        )
+    return state
 
 
 def ascend(

@@ -41,7 +41,7 @@ def lambda_returns(
     Args:
         rewards: R, with time as the first axis.
         next_values: v(S′) for each step. The last step bootstraps from it, unless it terminated.
-        terminated, truncated: how each step ended, if it ended an episode.
+        terminated, truncated: how each step ended, if it ended an episode. One flag is the last step's.
     """
     rewards = jnp.asarray(rewards, float)
     if not rewards.ndim or not len(rewards):
@@ -87,4 +87,6 @@ def _like(rewards: jax.Array, name: str, value: Any, dtype: type) -> jax.Array:
     array = jnp.asarray(value, dtype)
     if array.shape not in ((), rewards.shape):
         raise checks.InputError(f"{name} has shape {array.shape}, but rewards has {rewards.shape}")
+    if dtype is bool and not array.ndim:
+        return jnp.zeros(rewards.shape, bool).at[-1].set(array)
     return jnp.broadcast_to(array, rewards.shape)

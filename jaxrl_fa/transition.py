@@ -41,14 +41,23 @@ class Transition(struct.PyTreeNode, kw_only=True):
 
 
 def join_lists(tree: Any) -> Any:
-    """`tree` with each list or tuple of numbers as one array, where JAX would see many leaves."""
+    """`tree` with one array where JAX would see many leaves: a tuple of numbers, or a list of like arrays."""
 
-    def is_numbers(node: Any) -> bool:
-        return type(node) in (list, tuple) and all(
-            np.ndim(leaf) == 0 for leaf in jax.tree.leaves(node)
+    def is_array(node: Any) -> bool:
+        if type(node) not in (list, tuple) or not node:
+            return False
+        shapes = {np.shape(leaf) for leaf in jax.tree.leaves(node)}
+        nested = (
+            isinstance(item, list | tuple | np.ndarray | jax.Array) or np.isscalar(item)
+            for item in node
         )
+        return all(nested) and (shapes == {()} or (type(node) is list and len(shapes) == 1))
 
-    return jax.tree.map(lambda x: jnp.array(x) if is_numbers(x) else x, tree, is_leaf=is_numbers)
+    def join(node: Any) -> Any:
+        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(node))
+        return jnp.array(node) if traced else np.array(node)
+
+    return jax.tree.map(lambda x: join(x) if is_array(x) else x, tree, is_leaf=is_array)
 
 
 def as_arrays(tree: Any) -> Any:

@@ -86,6 +86,8 @@ def overwrite(x: Vector, y: Vector) -> Vector:
 
 def _scatter(x: jax.Array, y: Sparse, write: Callable[..., jax.Array]) -> jax.Array:
     def entry_by_entry(flat: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
+        if len(indices) == 1:  # XLA would unroll the loop, mix it with the reads, and copy all of x
+            indices, values = jnp.repeat(indices, 2), jnp.pad(values, (0, 1))
         return jax.lax.scan(lambda flat, at: (write(flat, *at), None), flat, (indices, values))[0]
 
     # On CPU, a scatter of several entries keeps the loop around it from becoming one kernel.

@@ -77,6 +77,15 @@ def interquartile_mean(tasks: Mapping[str, Any], level: float = 0.95) -> xr.Data
         raise checks.InputError(
             "give at least one task, and equally many seeds and points for each"
         )
+    first = samples[0]
+    for sample in samples:
+        if set(sample.dims) != set(first.dims) or any(
+            set(sample[name].values) != set(first[name].values) for name in first.dims[:-1]
+        ):
+            raise checks.InputError("every task needs the same settings and points")
+    samples = [
+        s.transpose(*first.dims).reindex_like(first.isel(seed=0, drop=True)) for s in samples
+    ]
     values = [sample.values for sample in samples]
 
     def statistic(*samples: np.ndarray, axis: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -36,10 +37,7 @@ def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str])
             runs.time_axis(results),
             results.attrs["protocol"],
         )
-        if choice is not None or not runs.grid_names(results):
-            comparable[task][name] = results.sel(
-                {k: [v] for k, v in choice.setting.items()} if choice else {}
-            )
+        comparable[task][name] = _at_best(results, choice)
     comparisons = [
         {"title": env, "image": _image(plots.plot_curves, group)}
         for (env, *_), group in comparable.items()
@@ -57,11 +55,19 @@ def _choice(results: xr.Dataset) -> selection.Selection | None:
     return selection.select(scores, minimize=scores.name == "value_error")
 
 
+def _at_best(results: xr.Dataset, choice: selection.Selection | None) -> xr.Dataset:
+    """The chosen setting or, if every one has failed runs, that with the fewest."""
+    if choice is not None:
+        return results.sel({name: [value] for name, value in choice.setting.items()})
+    failures = runs.failed(results).sum("seed")
+    fewest = np.unravel_index(failures.values.argmin(), failures.shape)
+    return results.isel({name: [i] for name, i in zip(failures.dims, fewest, strict=True)})
+
+
 def _section(name: str, results: xr.Dataset, choice: selection.Selection | None) -> dict[str, Any]:
     grid = runs.grid_names(results)
-    shown = results
-    if choice and results.diverged.size > _MOST_CURVES * results.sizes["seed"]:
-        shown = results.sel({key: [value] for key, value in choice.setting.items()})
+    is_crowded = results.diverged.size > _MOST_CURVES * results.sizes["seed"]
+    shown = _at_best(results, choice) if is_crowded else results
     images = {"Learning curves": _image(plots.plot_curves, shown)}
     if "greedy_return" in results:
         images["Greedy evaluation"] = _image(plots.plot_curves, shown, "greedy_return")

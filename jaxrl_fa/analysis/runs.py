@@ -1,7 +1,6 @@
 """Each run's learning curve, and one score for it."""
 
 import json
-import math
 
 import numpy as np
 import xarray as xr
@@ -52,7 +51,13 @@ def curves(results: xr.Dataset, variable: str | None = None) -> xr.DataArray:
     following = np.minimum.accumulate(np.where(seen, index, len(index))[..., ::-1], -1)[..., ::-1]
     last = np.where(seen, index, 0).max(-1, keepdims=True)
     time_limit = json.loads(results.attrs.get("protocol", "{}")).get("max_steps") or 0
-    patience = max(time_limit, float(results.episode_length.fillna(0).max()))
+    config = json.loads(results.attrs.get("config", "{}"))
+    num_envs = results.coords.get(
+        "num_envs", config.get("num_envs", 1) if isinstance(config, dict) else 1
+    )
+    patience = int(np.max(num_envs)) * max(
+        time_limit, float(results.episode_length.fillna(0).max())
+    )
     known = (following < len(index)) | (
         (steps - steps[last] <= patience) & ~results.diverged.values[..., None]
     )
@@ -67,7 +72,8 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
     marks = results[axis].values
     # Points need not be evenly spaced, so each counts for the stretch that it covers.
     widths = np.diff(marks, prepend=marks[0] - (marks[1] - marks[0]) if len(marks) > 1 else 0)
-    kept = slice(-math.ceil(checks.positive_fraction("last", last) * len(marks) - 1e-9), None)
+    start = marks[-1] - checks.positive_fraction("last", last) * widths.sum()
+    kept = marks > start + 1e-6
     weights = xr.DataArray(widths[kept] / widths[kept].sum(), dims=axis)
     mean = (data.isel({axis: kept}) * weights).sum(axis, skipna=False)
-    return mean.where(~failed(results)).rename(data.name)
+    return mean.where(np.isfinite(mean) & ~failed(results)).rename(data.name)

@@ -92,7 +92,10 @@ class Linear(OverFeatures):
     @jax.jit
     def fit(
         self, params: jax.Array, obs: Obs, action: Action, targets: jax.Array, regularization: Any
-    ) -> jax.Array:
+    ) -> jax.Array | None:
+        if params.size > linear_systems.MAX_WEIGHTS:
+            return None
+
         def row(item: tuple[Obs, Action, jax.Array]) -> tuple[Vector, None, jax.Array]:
             obs, action, target = item
             return (

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa import checks, vectors
 from jaxrl_fa.approximators import base
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.settings import Constant, constant
@@ -24,16 +24,22 @@ class _Wrapper(Approximator):
         """The known number, and the observation and action to give the inner approximator."""
         return 0.0, obs, action
 
+    def _knows(self, action: Any) -> Any:
+        """Whether the action exists; one that does not must move no other action's weights."""
+        return True
+
     def value(self, params: Vector, obs: Obs, action: Action) -> jax.Array:
         known, *inputs = self._route(obs, action)
-        return known + self.approximator.value(params, *inputs)
+        return known + jnp.where(self._knows(action), self.approximator.value(params, *inputs), 0)
 
     def batch_value(self, params: Vector, obs: Obs, action: Action) -> jax.Array:
         known, *inputs = jax.vmap(self._route)(obs, action)
-        return known + self.approximator.batch_value(params, *inputs)
+        values = self.approximator.batch_value(params, *inputs)
+        return known + jnp.where(self._knows(action), values, 0)
 
     def gradient(self, params: Vector, obs: Obs, action: Action) -> Vector:
-        return self.approximator.gradient(params, *self._route(obs, action)[1:])
+        gradient = self.approximator.gradient(params, *self._route(obs, action)[1:])
+        return vectors.keep_if(self._knows(action), gradient)
 
     def fit(
         self, params: Vector, obs: Obs, action: Action, targets: jax.Array, regularization: Any
@@ -94,6 +100,9 @@ class _OneValueOut(_Wrapper):
 
     def _all_actions(self) -> jax.Array:
         raise NotImplementedError
+
+    def _knows(self, action: Any) -> Any:
+        return self.candidates is not None or (action >= 0) & (action < len(self._all_actions()))
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
         actions = self._all_actions()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import jax
 
-from jaxrl_fa import checks, fitting, learner, linear_systems, randomness, returns
+from jaxrl_fa import checks, fitting, learner, linear_systems, loops, randomness, returns
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Optimizer, StepSize
 from jaxrl_fa.transition import Obs, Transition
@@ -38,12 +38,16 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
 def update(state: State, transition: Transition) -> State:
     """One iteration on a whole data set: fit q̂(S, A) to R + γ maxₐ q̂(S′, a, w).
 
-    The fit is least squares for `fa.Linear`, a local mean for `fa.NearestNeighbours`, the
+    The fit is least squares for `fa.Linear` up to 8,192 weights, a local
+    mean for `fa.NearestNeighbours`, the
     regressor's own for `fa.Regressor`, and minibatch SGD for the rest.
     """
     config, t = state.config, learner.read_batch(state, transition)
+    next_obs = jax.vmap(loops.select)(
+        t.terminated, t.obs, t.next_obs
+    )  # a regressor would refuse a NaN
     targets = returns.one_step(
-        t, config.gamma, config.approximator.batch_values(state.params, t.next_obs).max(1)
+        t, config.gamma, config.approximator.batch_values(state.params, next_obs).max(1)
     )
     params = config.approximator.fit(state.params, t.obs, t.action, targets, config.regularization)
     if params is None:

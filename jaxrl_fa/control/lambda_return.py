@@ -5,10 +5,10 @@ import jax
 from jaxrl_fa import learner
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.prediction import lambda_return
-from jaxrl_fa.prediction.lambda_return import State
+from jaxrl_fa.prediction.lambda_return import State, td_error
 from jaxrl_fa.transition import Obs, Transition
 
-__all__ = ["Config", "State", "act", "init", "predict", "update"]
+__all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 needs_next_action = True
 

@@ -84,7 +84,7 @@ class TileCoding(BoxFeatures):
         index = (tiles * strides[:, None]).sum(0, dtype=jnp.uint32) + first
         if self.hash_size:
             index = randomness.scramble(index) % self.hash_size
-        return Sparse(index.astype(jnp.int32), jnp.ones(self.tilings, bool), self.size)
+        return Sparse(index.astype(jnp.int32), jnp.full(self.tilings, self.accepts(obs)), self.size)
 
     def over(self, subsets: Sequence[Sequence[int]]) -> Concatenation:
         """These tilings laid over each of some subsets of the dimensions, side by side."""

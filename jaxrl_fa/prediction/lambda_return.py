@@ -8,9 +8,10 @@ from jaxrl_fa import checks, learner
 from jaxrl_fa.learner import EpisodeState as State
 from jaxrl_fa.learner import predict
 from jaxrl_fa.learner.config import Lambda
+from jaxrl_fa.prediction.td0 import td_error
 from jaxrl_fa.transition import Obs, Transition
 
-__all__ = ["Config", "State", "init", "predict", "update"]
+__all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.EpisodeConfig):

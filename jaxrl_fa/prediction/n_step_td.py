@@ -1,4 +1,4 @@
-"""n-step semi-gradient TD (Sutton and Barto, sections 9.4 and 11.1)."""
+"""n-step semi-gradient TD (Sutton and Barto, sections 9.4 and 7.3)."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -7,10 +7,11 @@ import jax.numpy as jnp
 
 from jaxrl_fa import checks, learner, returns, vectors
 from jaxrl_fa.learner import predict
+from jaxrl_fa.prediction.td0 import td_error
 from jaxrl_fa.replay.ring import storable
 from jaxrl_fa.transition import Obs, Transition
 
-__all__ = ["Config", "State", "init", "predict", "update"]
+__all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.GradientConfig):
@@ -53,7 +54,7 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int | None = Non
 
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
-    """w ← w + α ρ [G − v̂(S, w)] ∇v̂(S, w) (9.15, 11.6), for the state S of n steps ago.
+    """w ← w + α ρ [G − v̂(S, w)] ∇v̂(S, w) (9.15, 7.9), for the state S of n steps ago.
 
     G = R₁ + … + γⁿ⁻¹Rₙ + γⁿ v̂(Sₙ, w) (9.16). At an episode's end every waiting state is updated.
     """

@@ -27,7 +27,7 @@ def init(config: Config, key: jax.Array, obs: Obs) -> State:
 
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
-    """z ← ρ (γλz + ∇v̂(S, w)) (12.23), then w ← w + α δ z (12.7), with ρ = 1 on-policy."""
+    """z ← ρ (γλz + ∇v̂(S, w)) (12.25), then w ← w + α δ z (12.7), with ρ = 1 on-policy."""
     config, t = state.config, transition
     z = traces.visit(config.trace, state.trace, state.gradient(t.obs, t.action))
     state = state.ascend(t.ratio * td_error(state, t), z)

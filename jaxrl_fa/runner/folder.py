@@ -44,8 +44,11 @@ class Folder:
         return record
 
     @contextlib.contextmanager
-    def claimed(self, plan: Plan) -> Iterator[None]:
-        """Hold the folder, and widen `plan` to take in the seeds and points that it already has."""
+    def claimed(self, plan: Plan) -> Iterator[xr.Dataset | None]:
+        """Hold the folder, and give its results if they are all that is asked for.
+
+        Otherwise widen `plan` to take in the seeds and points that the folder already has.
+        """
         self._refuse_other_files()
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
@@ -59,7 +62,12 @@ class Folder:
                 raise checks.InputError(f"another sweep is still running in {self.path}")
             old, new = self.record(), _record(plan)
             if old is not None:
+                self._refuse(_changes(old, new))
+                if (results := self._finished(old, new, plan)) is not None:
+                    yield results
+                    return
                 self._extend(old, new, plan)
+            plan.table()  # refuses results that are too large, before the folder promises them
             new |= {
                 "seeds": plan.seeds.tolist(),
                 "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
@@ -67,20 +75,22 @@ class Folder:
             hosts.wait()
             if hosts.is_first() and new != old:
                 archive.write_text(self.path / _RECORD, json.dumps(new, indent=1))
-            yield
+            yield None
 
     def waves(self) -> list[Checkpoints]:
         """The waves that earlier sweeps began."""
         return Checkpoints.all_in(self.checkpoints)
 
-    def finished(self, plan: Plan) -> xr.Dataset | None:
-        """The results, if they are all that `plan` asks for."""
+    def _finished(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> xr.Dataset | None:
+        """The saved results, if they have all that `plan` asks for."""
         try:
             results = read_results(self.path)
         except checks.InputError:  # missing or damaged, and the checkpoints can replace them
             return None
-        wanted = {"seed": plan.seeds, plan.budget.axis: plan.budget.marks}
-        return results if all(np.array_equal(results[k], v) for k, v in wanted.items()) else None
+        was_asked = (old["length"], old["points"]) == (new["length"], new["points"])
+        marks = old["marks"] if was_asked and old["marks"] else plan.budget.marks
+        has_seeds = np.isin(plan.seeds, results.seed).all()
+        return results if has_seeds and np.array_equal(results[plan.budget.axis], marks) else None
 
     def write_results(self, results: xr.Dataset) -> None:
         """Replace `results.nc` in one step."""
@@ -103,30 +113,37 @@ class Folder:
                     f"{self.path} holds other files ({', '.join(others[:3])}); use a new or empty folder"
                 )
 
-    def _extend(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> None:
-        found = [d for key in _MUST_MATCH for d in differences(key, old[key], new[key])]
-        if not found and old["computation"] != new["computation"]:
-            found = [
-                "the computation has changed: the code of the learner, environment, policy or a "
-                "measure, or the precision or a library version",
-                *differences("versions", old["versions"], new["versions"]),
-            ]
-        if new["length"] < old["length"]:
-            found.append(
-                f"its runs are {old['length']:,} {new['axis']}s long, not {new['length']:,}"
-            )
-        elif new["length"] == old["length"]:
-            found += differences("points", old["points"], new["points"])
-        if found:
+    def _refuse(self, reasons: list[str]) -> None:
+        if reasons:
             raise checks.InputError(
-                f"{self.path} holds a different experiment, so use another folder: {'; '.join(found)}"
+                f"{self.path} holds a different experiment, so use another folder: {'; '.join(reasons)}"
             )
+
+    def _extend(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> None:
+        if new["length"] < old["length"]:
+            self._refuse(
+                [f"its runs are {old['length']:,} {new['axis']}s long, not {new['length']:,}"]
+            )
+        if new["length"] == old["length"]:
+            self._refuse(differences("points", old["points"], new["points"]))
         plan.seeds = np.concatenate([old["seeds"], plan.seeds[~np.isin(plan.seeds, old["seeds"])]])
         if plan.budget.axis == "step":
             marks = np.concatenate(
                 [old["marks"], plan.budget.marks[plan.budget.marks > old["length"]]]
             )
             plan.budget = dataclasses.replace(plan.budget, marks=marks)
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """What keeps two records from being of one experiment, whatever their seeds and lengths."""
+    found = [change for key in _MUST_MATCH for change in differences(key, old[key], new[key])]
+    if found or old["computation"] == new["computation"]:
+        return found
+    return [
+        "the computation has changed: the code of the learner, environment, policy or a measure, "
+        "or the precision or a library version",
+        *differences("versions", old["versions"], new["versions"]),
+    ]
 
 
 def read_results(path: Path) -> xr.Dataset:

@@ -11,6 +11,7 @@ import xarray as xr
 from jaxrl_fa import checks, envs
 from jaxrl_fa.runner import batches, checkpoints, folder
 from jaxrl_fa.runner.grid import describe
+from jaxrl_fa.runner.plan import learner_name
 from jaxrl_fa.runner.run import first_state
 
 
@@ -39,6 +40,8 @@ def load_state(
             f"{dict(record['grid'])}" + "".join(f"; {difference}" for difference in found)
         )
     env, key = envs.make(env), jax.random.key(0)
+    if (learner_name(learner), env.name) != (record["learner"], record["env"]):
+        raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
     like = jax.eval_shape(
         lambda: first_state(batches.online(learner), config, env, key, env.reset(key)[1])
     )

@@ -115,23 +115,23 @@ class Plan:
         started.start([self.grid.configs[setting] for setting in settings], seeds)
         return started
 
-    @property
-    def learner_name(self) -> str:
-        name = getattr(self.learner, "__name__", type(self.learner).__name__)
-        return name.removeprefix("jaxrl_fa.")
-
     def attrs(self) -> dict[str, Any]:
         """What results record about how they were made. netCDF holds text, so dicts are JSON."""
         packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
         return {
             "jaxrl_fa_format": FORMAT,
-            "learner": self.learner_name,
+            "learner": learner_name(self.learner),
             "env": self.env.name,
             "config": json.dumps(describe(self.config)),
             "protocol": json.dumps(describe(self.env.protocol)),
             "backend": devices.describe(),
             "versions": json.dumps({name: version(name) for name in packages}),
         }
+
+
+def learner_name(learner: Any) -> str:
+    """What results call a learner."""
+    return str(getattr(learner, "__name__", type(learner).__name__)).removeprefix("jaxrl_fa.")
 
 
 def _check_learner(learner: Any, config: Any) -> None:

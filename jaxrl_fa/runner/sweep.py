@@ -93,14 +93,15 @@ def sweep(
         results = _run(plan, None, None, callback, progress)
     else:
         folder, asked_for = Folder(out), plan.seeds
-        with folder.claimed(plan):
-            saved = folder.finished(plan)
+        with folder.claimed(plan) as saved:
             results = (
                 _run(plan, folder, checkpoint_seconds, callback, progress)
                 if saved is None
                 else saved
             )
-        results = results if np.array_equal(asked_for, plan.seeds) else results.sel(seed=asked_for)
+        results = (
+            results if np.array_equal(asked_for, results.seed) else results.sel(seed=asked_for)
+        )
     _warn_about_stopped_runs(results, plan.budget)
     return results
 
@@ -116,9 +117,8 @@ def _run(
     console = Console(
         stderr=True, quiet=not (progress and hosts.is_first()), markup=False, highlight=False
     )
-    console.print(
-        f"{plan.learner_name} on {plan.env.name}: {len(table.steps):,} runs on {attrs['backend']}"
-    )
+    runs = f"{len(table.steps):,} run{'s' * (len(table.steps) > 1)}"
+    console.print(f"{attrs['learner']} on {attrs['env']}: {runs} on {attrs['backend']}")
     with Progress(console=console, disable=console.quiet) as bar:
         task = bar.add_task("", total=1 / jax.process_count())
 

@@ -186,3 +186,22 @@ def test_csv_has_a_row_for_each_point(tmp_path):
     assert (rows[19]["episode_return"], rows[19]["diverged"]) == ("", "True")
     with pytest.raises(fa.InputError, match="already exists"):
         analysis.to_csv(data, tmp_path / "a.csv")
+
+
+def test_scores_follow_steps_and_not_points():
+    uneven = results([[0, 0, 0, 1]]).assign_coords(step=[10, 20, 30, 100])
+    assert (analysis.scores(uneven, last=0.5), analysis.scores(uneven)) == (1, pytest.approx(0.7))
+    assert analysis.scores(results([[1, np.inf]])).isnull()
+
+
+def test_many_environments_make_episodes_end_further_apart():
+    data = results([[1, NAN, NAN, NAN]]).assign_attrs(config='{"num_envs": 2}')
+    assert analysis.scores(data) == pytest.approx(1)
+
+
+def test_the_interquartile_mean_matches_settings_by_label():
+    task = xr.DataArray([[0, 0], [10, 10]], {"lam": [0, 0.9], "seed": [0, 1]})
+    assert analysis.interquartile_mean({"a": task, "b": task[::-1]}).centre.values.tolist() == [
+        0,
+        10,
+    ]

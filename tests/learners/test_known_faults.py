@@ -458,3 +458,37 @@ def test_values_as_users_type_them():
         truncated=np.False_,
     )
     assert sarsa.update(state, loose).params.tolist() == [[0, 0], [3, 6]]
+
+
+def test_one_flag_is_the_last_steps():
+    assert fa.returns.discounted_returns([1, 1, 1], 0.5, terminated=True).tolist() == [1.75, 1.5, 1]
+    assert fa.returns.discounted_returns([1, 1], 0.5, truncated=True, next_values=8).tolist() == [
+        3.5,
+        5,
+    ]
+
+
+def test_a_list_of_observations_is_a_batch():
+    observations = [np.array([1.0, 2]), np.array([3.0, 4])]
+    assert fa.fitting.least_squares(IDENTITY, observations, [1, 3]) == pytest.approx([1, 0])
+
+
+@pytest.mark.parametrize("name", ["q-learning", "dqn", "monte-carlo-control"])
+def test_an_unknown_move_or_a_nan_moves_no_weight_under_jit(name):
+    learner, tiles = LEARNERS[name], fa.Linear(fa.features.TileCoding(0, 1, 4, 1))
+    moves = fa.Afterstates(tiles, lambda _, action: (jnp.array([0.1, 0.4, 0.9])[action], 0), 3)
+    for values, obs, action in (moves, 0.5, 3), (tiles, np.nan, 0):
+        state = start(learner, configure(learner, values), 0.5)
+        assert not jax.jit(learner.update)(
+            state, step(obs, 1, 0.5, "terminated", action=action)
+        ).params.any()
+
+
+def test_an_optimiser_that_would_ignore_the_step_size_is_refused():
+    with pytest.raises(fa.InputError, match="inject_hyperparams"):
+        td0.init(td0.Config(table(0), optimizer=optax.inject_hyperparams(optax.sgd)), KEY, 0)
+
+
+def test_fitted_q_takes_a_table_too_large_to_solve():
+    large = fa.Linear(fa.features.OneHot(10_000))
+    assert weights_after("fitted-q", large, [step(7, 2, 0, "terminated")], step_size=1)[7] == 2

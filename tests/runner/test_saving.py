@@ -288,3 +288,13 @@ def test_two_processes_share_a_sweep_that_one_began(tmp_path):
     assert "2 processes" in fa.load(tmp_path / "dqn").attrs["backend"]
     for i in range(2):
         assert_each_seed_is_as_it_is_alone(tmp_path / str(i))
+
+
+def test_a_refused_or_abandoned_extension_leaves_the_results_in_reach(tmp_path, monkeypatch):
+    first = worker.sweep("linear", seeds=2, episodes=2, out=tmp_path)
+    with pytest.raises(fa.InputError, match="more than half"):
+        worker.sweep("linear", seeds=10**5, episodes=10**7, out=tmp_path)
+    with pytest.raises(ZeroDivisionError):
+        worker.sweep("linear", seeds=5, episodes=9, out=tmp_path, callback=lambda _: 1 / 0)
+    forbid_training(monkeypatch)
+    xr.testing.assert_identical(worker.sweep("linear", seeds=2, episodes=2, out=tmp_path), first)
