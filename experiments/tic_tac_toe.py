@@ -14,7 +14,7 @@ for name, afterstates in ("afterstates", True), ("action values", False):
     config = q_learning.Config(
         tic_tac_toe.approximator(afterstates), gamma=1, epsilon=0.5, step_size=step_size
     )
-    chances = np.zeros((size(10, 2), len(games), 3))
+    chances = np.zeros((size(5, 2), len(games), 3))
     for seed, i in np.ndindex(chances.shape[:2]):
         state = fa.train(q_learning, config, "TicTacToe", seed=seed, episodes=games[i])
         chances[seed, i] = tic_tac_toe.outcome_probabilities(

@@ -95,6 +95,8 @@ def plot_sensitivity(
         for label, where in labels.settings(sweep, others):
             interval = summary.isel(where)
             colour = _draw(ax, x, interval, [name, label], sweep.isel(where), True, marker=".")
+            ax.update_datalim([(place, 0) for place in ax.convert_xunits(x)], updatey=False)
+            ax.autoscale_view()
             gaps = x[interval.missing.values > 0]
             edge = np.full(len(gaps), 0.98)
             ax.scatter(gaps, edge, marker="x", color=colour, transform=ax.get_xaxis_transform())

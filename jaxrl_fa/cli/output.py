@@ -19,7 +19,7 @@ def print_summary(results: Any) -> None:
         for row in rows:
             table.add_row(*map(Text, row.values()))
         print(
-            f"Mean {variable.replace('_', ' ')} over {results.sizes['seed']} seeds, with 95% intervals:"
+            f"Mean {variable.replace('_', ' ')} and its 95% interval over seeds ({results.sizes['seed']}):"
         )
         rich.print(table)
 
