@@ -22,7 +22,6 @@ lint: $(VENV)/.lint
 benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 	$(BIN)/python experiments/benchmarks/compare.py
 	$(BIN)/python experiments/benchmarks/scaling.py
-	$(BIN)/python experiments/benchmarks/survey.py
 
 $(VENV)/.library: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -125,7 +125,9 @@ def test_errors_of_a_state_are_float64_outside_jit_and_work_inside(walk):
 def test_td_with_decaying_steps_and_lstd_reach_the_fixed_point(walk, lam):
     settings = {"approximator": fa.Linear(GROUPS), "gamma": 1, "lam": lam}
     configs = {
-        td_lambda: td_lambda.Config(step_size=fa.schedules.InverseTime(0.02, 3e4), **settings),
+        td_lambda: td_lambda.Config(
+            step_size=fa.schedules.InverseTime(0.02, 5e3 if lam == 1 else 3e4), **settings
+        ),
         lstd: lstd.Config(**settings),
     }
     for learner, config in configs.items():

@@ -43,7 +43,13 @@ def prepare(name, approximator, seed=0, **settings):
     """A learner, its first state, and the arguments of six updates."""
     learner = LEARNERS[name]
     optimizer = "sgd" if approximator.is_linear else "adam"
-    sizes = {"replay_capacity": 4, "target_period": 2, "rollout_steps": 2, "regularization": 0.5}
+    sizes = {
+        "step_size": 0.01,
+        "replay_capacity": 4,
+        "target_period": 2,
+        "rollout_steps": 2,
+        "regularization": 0.5,
+    }
     config = configure(learner, approximator, optimizer=optimizer, **sizes | settings)
     steps = random_steps(6, seed, ENDS)
     return (
