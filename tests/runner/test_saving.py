@@ -116,6 +116,7 @@ def test_a_sweep_that_is_killed_at_random_resumes_to_identical_results(kind, tmp
 
 
 def test_ctrl_c_saves_before_it_stops(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts ignoring it
     with pytest.raises(KeyboardInterrupt):
         sweep(
             td0,
