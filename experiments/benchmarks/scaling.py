@@ -41,7 +41,7 @@ PAIRS = {
         {"seeds": 16, "steps": 10**5, "vmap": True},
         {"max_episode_steps": 20_000},
     ),
-    "checkpoints: off to on": ("dqn", {"seeds": 16, "steps": 280_000}, {"save": True}),
+    "checkpoints: off to on": ("dqn", {"seeds": 16, "steps": 260_000}, {"save": True}),
 }
 
 
