@@ -9,7 +9,7 @@ env, results = fa.envs.make("Breakout-MinAtar"), {}
 for name, learner, seeds, steps in (
     ("DQN", dqn, 1, 1e6),
     ("PQN", pqn, 2, 2e6),
-    ("stream Q", stream_q, 2, 1e6),
+    ("stream Q", stream_q, 2, 3e6),
 ):
     config = fa.presets.config(learner, env)
     results[f"{name}, {seeds} seed{'s' * (seeds > 1)}"] = sweep = fa.sweep(

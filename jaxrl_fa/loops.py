@@ -21,6 +21,17 @@ def _(_size: int, _batched: Any, condition: jax.Array) -> tuple[jax.Array, bool]
     return in_any_run(condition.any()), False
 
 
+@jax.custom_batching.custom_vmap
+def in_this_run(condition: jax.Array) -> jax.Array:
+    """`condition`, in code that `in_any_run(condition)` guards. Outside `vmap` it is a constant."""
+    return jnp.ones_like(condition)
+
+
+@in_this_run.def_vmap
+def _(_size: int, _batched: Any, condition: jax.Array) -> tuple[jax.Array, bool]:
+    return condition, True
+
+
 def select(condition: ArrayLike, if_true: T, if_false: T) -> T:
     """`jnp.where` over two pytrees."""
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), if_true, if_false)
@@ -30,7 +41,7 @@ def when(condition: jax.Array, change: Callable[[T], T], value: T) -> T:
     """`change(value)` if the condition holds, else `value`. Under `vmap` it runs if any run needs it."""
     return jax.lax.cond(
         in_any_run(condition),
-        lambda old: select(condition, change(old), old),
+        lambda old: select(in_this_run(condition), change(old), old),
         lambda old: old,
         value,
     )

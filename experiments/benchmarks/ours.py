@@ -1,4 +1,4 @@
-"""Our side of a workload: `python ours.py NAME SEEDS [STEPS]`, through `fa.sweep` at its defaults."""
+"""Our side of a workload: `python ours.py NAME SEEDS`, through `fa.sweep` at its defaults."""
 
 import sys
 
@@ -73,7 +73,7 @@ def build(name):
 
 if __name__ == "__main__":
     name, seeds = sys.argv[1], int(sys.argv[2])
-    steps = int(sys.argv[3]) if sys.argv[3:] else WORKLOADS[name].steps
+    steps = WORKLOADS[name].steps
     arguments = build(name)
     compiling, _ = timing.seconds(
         lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False)

@@ -20,9 +20,9 @@ WORKLOADS = {
     "2048": Workload(2, 2_000_000, "C loop", 20_000, 0.04),
     "dqn": Workload(16, 25_000, "rejax", 5_000, 6),
     "dqn-wide": Workload(16, 50_000, "rejax", 20_000, 3),
-    "minatar": Workload(4, 3_000, "rejax", 300, 6),
+    "minatar": Workload(4, 6_000, "rejax", 300, 6),
     "pqn": Workload(4, 32_768, "rejax", 4_096, 4),
-    "atari": Workload(2, 400, "Stable-Baselines3", 300, 1.3),
+    "atari": Workload(2, 1_600, "Stable-Baselines3", 300, 1.3),
 }
 
 # rejax's step time grows with its buffer, so both sides get a small one.

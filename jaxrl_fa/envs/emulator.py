@@ -4,6 +4,7 @@ Keeping the console's state in an array, and not in a live object, lets Atari be
 and resumed like any other environment. Restoring and saving it costs about as much as one frame.
 """
 
+import atexit
 import functools
 from typing import Any
 
@@ -39,6 +40,7 @@ class Emulator:
         self.screen_shape = tuple(console.getScreenDims())
         self.minimal_actions = [action.value for action in console.getMinimalActionSet()]
         self._idle = [console]
+        atexit.register(self._idle.clear)  # or ale-py reports them as leaks
 
     def _new_console(self) -> Any:
         ale = ale_py()

@@ -143,9 +143,8 @@ class State(BaseState):
 
         def turn(i: jax.Array, learnt: tuple[Vector, Any]) -> tuple[Vector, Any]:
             state = self.replace(params=learnt[0], opt_state=learnt[1])
-            state = state.ascend(
-                *step(state, i), only_if=None if isinstance(count, int) else i < count
-            )
+            is_due = None if isinstance(count, int) else loops.in_this_run(i < count)
+            state = state.ascend(*step(state, i), only_if=is_due)
             return state.params, state.opt_state
 
         params, opt_state = loops.repeat(count, turn, (self.params, self.opt_state))

@@ -2,7 +2,9 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa.networks.products import matmul
 
 
 class Conv(nn.Module):
@@ -10,78 +12,52 @@ class Conv(nn.Module):
 
     Inside a loop, XLA's CPU backend is several times slower at a convolution's gradient than at
     a matrix product, so on CPU this gathers patches and multiplies. Other backends get their
-    native convolution. `input_scale` multiplies the images; they then stay in their compact type
-    until the patches are gathered.
+    native convolution.
+
+    Attributes:
+        input_scale: multiplies the images, which then stay in their compact type until used.
+        channels_first: the images are (batch, channels, height, width). The result never is.
     """
 
     features: int
     size: int
     stride: int = 1
     input_scale: float = 1.0
+    channels_first: bool = False
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         """Convolve images of shape (batch, height, width, channels)."""
-        shape = self.size, self.size, x.shape[-1], self.features
-        kernel = self.param("kernel", self.kernel_init, shape)
+        shape = self.size, self.size, x.shape[1 if self.channels_first else 3], self.features
+        kernel = self.param("kernel", self.kernel_init, shape) * self.input_scale
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        kernel = kernel * self.input_scale
-        return (
-            jax.lax.platform_dependent(x, kernel, cpu=self._by_patches, default=self._native) + bias
-        )
+        y = jax.lax.platform_dependent(x, kernel, cpu=self._by_patches, default=self._native)
+        return y + bias
 
     @nn.nowrap
     def _native(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
-        layouts = "NHWC", "HWIO", "NHWC"
+        layouts = "NCHW" if self.channels_first else "NHWC", "HWIO", "NHWC"
         return jax.lax.conv_general_dilated(
             x.astype(kernel.dtype), kernel, (self.stride,) * 2, "VALID", dimension_numbers=layouts
         )
 
     @nn.nowrap
     def _by_patches(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
-        size, stride = self.size, self.stride
-        rows, columns = ((side - size) // stride + 1 for side in x.shape[1:3])
-        if stride > 1 and size % stride == 0:
-            # Folding blocks of pixels into channels leaves a small kernel with a stride of 1.
-            size, used = size // stride, [(n - 1) * stride + size for n in (rows, columns)]
-            x = _fold(x[:, : used[0], : used[1]], stride)
-            kernel = jnp.moveaxis(_fold(jnp.moveaxis(kernel, -1, 0), stride), 0, -1)
-            stride = 1
-        windows = [
-            jax.lax.slice(
-                x,
-                (0, i, j, 0),
-                (len(x), i + (rows - 1) * stride + 1, j + (columns - 1) * stride + 1, x.shape[-1]),
-                (1, stride, stride, 1),
-            )
-            for i in range(size)
-            for j in range(size)
-        ]
-        patches = jnp.concatenate(windows, axis=-1).reshape(len(x) * rows * columns, -1)
-        return _matmul(patches.astype(kernel.dtype), kernel.reshape(-1, self.features)).reshape(
-            len(x), rows, columns, -1
+        # Seen as (batch, planes, rows, numbers in a row), a patch is a few runs of adjacent numbers.
+        if self.channels_first:
+            depth, kernel = 1, kernel.transpose(2, 0, 1, 3)
+        else:
+            depth, x = x.shape[3], x.reshape(len(x), 1, x.shape[1], -1)
+        rows = range(0, x.shape[2] - self.size + 1, self.stride)
+        columns = range(0, x.shape[3] - self.size * depth + 1, self.stride * depth)
+        patches = jax.lax.gather(
+            jax.lax.optimization_barrier(x),  # or each pixel is recomputed for each of its patches
+            np.array([(row, column) for row in rows for column in columns], np.int32),
+            jax.lax.GatherDimensionNumbers((0, 2, 3, 4), (), start_index_map=(2, 3)),
+            slice_sizes=(*x.shape[:2], self.size, self.size * depth),
+            mode="promise_in_bounds",
         )
-
-
-def _fold(x: jax.Array, block: int) -> jax.Array:
-    batch, height, width, _ = x.shape
-    x = x.reshape(batch, height // block, block, width // block, -1).swapaxes(2, 3)
-    return x.reshape(batch, height // block, width // block, -1)
-
-
-@jax.custom_jvp
-def _matmul(patches: jax.Array, kernel: jax.Array) -> jax.Array:
-    return patches @ kernel
-
-
-def _along_kernel(
-    change: jax.Array, _: jax.Array, patches: jax.Array, kernel: jax.Array
-) -> jax.Array:
-    # This is patches @ change. XLA's fast products take no transposed left operand, so the
-    # barriers make the gradient transpose the narrow matrix and leave the patches as they lie.
-    barrier = jax.lax.optimization_barrier
-    return barrier(jnp.einsum("fk,nk->fn", barrier(change.T), patches)).T
-
-
-_matmul.defjvps(lambda change, _, patches, kernel: change @ kernel, _along_kernel)
+        kernel = kernel.reshape(-1, self.features)
+        y = matmul(patches.astype(kernel.dtype).reshape(-1, len(kernel)), kernel)
+        return y.reshape(len(x), len(rows), len(columns), -1)

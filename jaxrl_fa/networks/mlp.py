@@ -1,13 +1,14 @@
 """The fully connected torso."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxrl_fa import checks
+from jaxrl_fa.networks.products import matmul
 from jaxrl_fa.transition import Obs
 
 
@@ -30,6 +31,15 @@ class MLP(nn.Module):
         batch = len(x)
         x = x[0] if batch == 1 else x  # products with a vector are faster
         for width in self.hidden:
-            x = nn.Dense(width)(x)
+            x = nn.Dense(width, dot_general=_dot)(x)
             x = self.activation(nn.LayerNorm()(x) if self.layer_norm else x)
         return x.reshape(batch, -1)
+
+
+def _dot(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
+    def on_cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        return matmul(jax.lax.optimization_barrier(x), kernel)  # the gradient shares this x
+
+    if x.ndim == 1:
+        return x @ kernel
+    return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=jnp.matmul)

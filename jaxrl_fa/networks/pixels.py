@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from jaxrl_fa.networks.conv import Conv
 from jaxrl_fa.networks.mlp import MLP
@@ -40,8 +39,8 @@ class Nature(nn.Module):
 
     @nn.compact
     def __call__(self, obs: jax.Array) -> jax.Array:
-        x = jnp.moveaxis(obs, 1, -1)
-        for features, size, stride, scale in (32, 8, 4, 1 / 255), (64, 4, 2, 1), (64, 3, 1, 1):
-            x = Conv(features, size, stride, scale)(x)
-            x = nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)
+        x = obs
+        first = Conv(32, 8, 4, input_scale=1 / 255, channels_first=True)
+        for layer in first, Conv(64, 4, 2), Conv(64, 3):
+            x = nn.relu(nn.LayerNorm()(layer(x)) if self.layer_norm else layer(x))
         return MLP((512,), layer_norm=self.layer_norm)(x)

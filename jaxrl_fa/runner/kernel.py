@@ -15,9 +15,6 @@ from jax.extend import core
 
 from jaxrl_fa.runner.tracing import cpu_equations
 
-# Calls to the YNNPACK library cannot be part of a kernel.
-COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": ""}
-
 _KNOWN = frozenset(
     """
     abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type broadcast_in_dim
@@ -43,8 +40,16 @@ def fits(jaxpr: core.Jaxpr) -> bool:
     return all(map(_fits, cpu_equations(jaxpr)))
 
 
+def options(fused: bool) -> dict[str, Any]:
+    """The CPU compiler's options for a loop that is one kernel, or is not."""
+    if fused:  # calls to the YNNPACK library cannot be part of a kernel
+        return {"xla_cpu_experimental_ynn_fusion_type": ""}
+    # XLA drops optimization barriers before it orders reads and writes, and then copies arrays.
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"}
+
+
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """`loop` as one kernel. Compile the caller with `COMPILER_OPTIONS`.
+    """`loop` as one kernel. Compile the caller with `options`.
 
     `loop` must close over no traced value. If it does, JAX passes its constants as arguments,
     XLA folds them back in, and jax 0.10 aborts on a large argument that is left unused.

@@ -174,7 +174,7 @@ def _compiled(key: _Key) -> Compiled:
         runs = (layout.runs,) if layout.runs > 1 else ()
         block = [placed(runs + leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(program.run)]
         goal = chunk.Goal(*(placed(shape, np.int32) for shape in ((), (), (program.slots,))))
-        options = kernel.COMPILER_OPTIONS if layout.fused else None
+        options = kernel.options(layout.fused) if device.platform == "cpu" else None
         return jax.jit(advance, donate_argnums=0).lower(block, goal).compile(options)
 
     return Compiled(jax.jit(start), advance_on)

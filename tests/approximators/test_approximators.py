@@ -8,6 +8,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 import jaxrl_fa as fa
 from jaxrl_fa.control import fitted_q, lspi, q_learning, sarsa
 from jaxrl_fa.prediction import td0
+from jaxrl_fa.networks import products
 from tests.support import CONTROL, KEY, LEARNERS, assert_close, configure, feed, stack, start, step
 
 IDENTITY = fa.features.Identity()
@@ -165,6 +166,23 @@ def test_the_fast_convolution_equals_flaxs(size, stride):
     for platform in "cpu", "cuda":
         text = jax.export.export(jax.jit(ours.apply), platforms=[platform])(params, x).mlir_module()
         assert ("stablehlo.convolution" in text) == (platform == "cuda")
+
+
+def test_a_convolution_takes_channels_first():
+    x = jax.random.bits(KEY, (2, 3, 19, 17), jnp.uint8)
+    ours, native = fa.networks.Conv(5, 4, 2, 1 / 255, True), nn.Conv(5, (4, 4), 2, "VALID")
+    last = jnp.moveaxis(x, 1, -1) / 255
+    params = native.init(KEY, last)
+    assert_close(ours.apply(params, x), native.apply(params, last))
+    assert_close(ours._native(x, params["params"]["kernel"] / 255), native.apply(params, last))
+
+
+@pytest.mark.parametrize(("n", "k", "f"), [(3, 512, 7), (512, 6, 2), (9, 4, 512), (5, 5, 5)])
+def test_the_fast_product_has_the_gradient_of_a_product(n, k, f):
+    rng = np.random.default_rng(0)
+    x, w, slope = (rng.normal(size=shape).astype("f4") for shape in ((n, k), (k, f), (n, f)))
+    y, pull_back = jax.vjp(products.matmul, x, w)
+    assert_close((y, *pull_back(slope)), (x @ w, slope @ w.T, x.T @ slope), 1e-3)
 
 
 @pytest.mark.parametrize(
