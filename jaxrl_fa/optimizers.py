@@ -54,6 +54,6 @@ def ascend(
         return vectors.add(params, direction, step_size * error), opt_state
     gradient = vectors.add(vectors.zeros_like(params), direction, -error)
     # Finishing every read of the weights first lets XLA update them in place.
-    gradient, params = jax.lax.optimization_barrier((gradient, params))
+    gradient, params = vectors.barrier((gradient, params))
     updates, opt_state = _build(optimizer, step_size).update(gradient, opt_state, params)
     return optax.apply_updates(params, updates), opt_state

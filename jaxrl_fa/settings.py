@@ -59,7 +59,9 @@ class Settings:
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True)(cls)
-        jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
+        jax.tree_util.register_pytree_with_keys(
+            cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
+        )
 
     def __post_init__(self) -> None:
         for name, field in fields_of(type(self)).items():
@@ -76,16 +78,30 @@ class Settings:
         return dataclasses.replace(self, **changes)
 
 
-def _flatten(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
-    fields, values = fields_of(type(settings)).items(), vars(settings)
-    leaves = [(jax.tree_util.GetAttrKey(name), values[name]) for name, f in fields if f.is_leaf]
-    return leaves, tuple(values[name] for name, f in fields if not f.is_leaf)
+def _flatten(settings: Settings) -> tuple[list[Any], tuple[Any, ...]]:
+    (leaves, static), values = _names(type(settings)), vars(settings)
+    return [values[name] for name in leaves], tuple([values[name] for name in static])
+
+
+def _flatten_with_keys(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+    keys, (leaves, static) = (
+        map(jax.tree_util.GetAttrKey, _names(type(settings))[0]),
+        _flatten(settings),
+    )
+    return list(zip(keys, leaves, strict=True)), static
+
+
+@functools.cache  # every call of a jitted update flattens its config
+def _names(cls: type[Settings]) -> tuple[list[str], list[str]]:
+    """The names of the leaves, and of the static fields."""
+    fields = fields_of(cls)
+    return [n for n in fields if fields[n].is_leaf], [n for n in fields if not fields[n].is_leaf]
 
 
 def _unflatten(cls: type[Settings], static: tuple[Any, ...], leaves: Any) -> Settings:
     settings = object.__new__(cls)  # skips the checks: JAX puts placeholders in the leaves
-    sources = {True: iter(leaves), False: iter(static)}
-    vars(settings).update({name: next(sources[f.is_leaf]) for name, f in fields_of(cls).items()})
+    for names, values in zip(_names(cls), (leaves, static), strict=True):
+        vars(settings).update(zip(names, values, strict=True))
     return settings
 
 

@@ -13,6 +13,12 @@ Vector = Any
 # Indices are checked where they are made, so the inner loop does not pay to check them again.
 IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
+LARGE = 1024
+"""Below this many numbers, a copy costs less than the `barrier` that would prevent it."""
+
+for_kernel = jax.make_user_context(False)
+"""On while the runner traces a loop that may become one CPU kernel, which can hold no scatter."""
+
 
 class Sparse(struct.PyTreeNode):
     """A vector of length `size` that is 0 but for `values` at `indices`. Repeated indices add up."""
@@ -25,6 +31,16 @@ class Sparse(struct.PyTreeNode):
         """The vector with its zeros written out."""
         return add(jnp.zeros(self.size), self)
 
+    def padded(self) -> "Sparse":
+        """The same vector in at least two entries.
+
+        XLA merges a lone read or write into its neighbours, and then copies the whole table.
+        """
+        if self.indices.size > 1:
+            return self
+        indices, values = self.indices.reshape(1), self.values.reshape(1)
+        return Sparse(indices.repeat(2), jnp.pad(values, (0, 1)), self.size)
+
 
 def dense(vector: Vector) -> Vector:
     """`vector` with its zeros written out, if it is sparse."""
@@ -34,6 +50,12 @@ def dense(vector: Vector) -> Vector:
 def zeros_like(x: Vector) -> Vector:
     """Zeros in the shape of `x`."""
     return jax.tree.map(jnp.zeros_like, x)
+
+
+def barrier(x: Vector) -> Vector:
+    """`x`, which XLA is to finish and store before it starts on anything that uses it."""
+    is_large = sum(leaf.size for leaf in jax.tree.leaves(x)) >= LARGE
+    return jax.lax.optimization_barrier(x) if is_large else x
 
 
 def _map_values(function: Callable[[jax.Array], Any], x: Vector) -> Vector:
@@ -54,13 +76,22 @@ def keep_if(condition: ArrayLike, x: Vector) -> Vector:
 
 def take(array: jax.Array, indices: jax.Array) -> jax.Array:
     """`array[..., indices]`, for indices that are known to be in range."""
+    if array.ndim == 2 and not for_kernel.value:  # under `vmap`, XLA is slow to gather columns
+        rows = array.shape[1] * jnp.arange(len(array), dtype=jnp.int32)
+        return take(array.reshape(-1), jnp.add.outer(rows, indices))
     return array.at[..., indices].get(**IN_RANGE)
+
+
+def dot_rows(w: jax.Array, x: Sparse) -> jax.Array:
+    """wᵀx, for a vector `w` or for each row of a matrix."""
+    x = x.padded()
+    return (take(w, x.indices.reshape(-1)) * x.values.reshape(-1)).sum(-1)
 
 
 def dot(x: Vector, y: Vector) -> jax.Array:
     """xᵀy, where `y` may be sparse."""
     if isinstance(y, Sparse):
-        return (take(x.reshape(-1), y.indices) * y.values).sum()
+        return dot_rows(x.reshape(-1), y)
     products = jax.tree.map(lambda a, b: jnp.vdot(a, b, precision="highest"), x, y)
     return jax.tree.reduce(jnp.add, products)
 
@@ -86,10 +117,10 @@ def overwrite(x: Vector, y: Vector) -> Vector:
 
 def _scatter(x: jax.Array, y: Sparse, write: Callable[..., jax.Array]) -> jax.Array:
     def entry_by_entry(flat: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
-        if len(indices) == 1:  # XLA would unroll the loop, mix it with the reads, and copy all of x
-            indices, values = jnp.repeat(indices, 2), jnp.pad(values, (0, 1))
         return jax.lax.scan(lambda flat, at: (write(flat, *at), None), flat, (indices, values))[0]
 
-    # On CPU, a scatter of several entries keeps the loop around it from becoming one kernel.
-    operands = x.reshape(-1), y.indices.reshape(-1), y.values.reshape(-1).astype(x.dtype)
-    return jax.lax.platform_dependent(*operands, cpu=entry_by_entry, default=write).reshape(x.shape)
+    y = y.padded()
+    indices, values = y.indices.reshape(-1), y.values.reshape(-1).astype(x.dtype)
+    on_cpu = entry_by_entry if for_kernel.value else write
+    flat = jax.lax.platform_dependent(x.reshape(-1), indices, values, cpu=on_cpu, default=write)
+    return flat.reshape(x.shape)

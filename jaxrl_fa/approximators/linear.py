@@ -37,17 +37,22 @@ class OverFeatures(Approximator):
         return jnp.full(shape, jnp.asarray(initial), float)
 
     def values(self, params: jax.Array, obs: Obs) -> jax.Array:
-        x = self.x(obs)
-        if x.size != params.shape[-1]:
-            raise checks.InputError(
-                f"this observation has {x.size} features, but the one given to init had {params.shape[-1]}"
-            )
+        x = self._x_for(params, obs)
         if isinstance(x, Sparse):
-            return (vectors.take(params, x.indices) * x.values).sum(-1)
+            return vectors.dot_rows(params, x)
         return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
 
+    def value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
+        x = self.gradient(params, obs, action)  # if sparse, it leaves the other actions unread
+        return (
+            vectors.dot(params, x) if isinstance(x, Sparse) else super().value(params, obs, action)
+        )
+
+    def batch_value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
+        return jax.vmap(self.value, (None, 0, 0))(params, obs, action)
+
     def gradient(self, params: jax.Array, obs: Obs, action: Action) -> Vector:
-        x = self.x(obs)
+        x = self._x_for(params, obs)
         if not isinstance(x, Sparse):
             x = x.astype(params.dtype)
             return (
@@ -58,6 +63,14 @@ class OverFeatures(Approximator):
             return x.replace(values=values)
         row = jnp.clip(action, 0, len(params) - 1)
         return Sparse(row * x.size + x.indices, values * (row == action), params.size)
+
+    def _x_for(self, params: jax.Array, obs: Obs) -> jax.Array | Sparse:
+        x = self.x(obs)
+        if x.size != params.shape[-1]:
+            raise checks.InputError(
+                f"this observation has {x.size} features, but the one given to init had {params.shape[-1]}"
+            )
+        return x
 
     @property
     def is_linear(self) -> bool:

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from jaxrl_fa import vectors
 from jaxrl_fa.networks.products import matmul
 
 
@@ -52,7 +53,7 @@ class Conv(nn.Module):
         rows = range(0, x.shape[2] - self.size + 1, self.stride)
         columns = range(0, x.shape[3] - self.size * depth + 1, self.stride * depth)
         patches = jax.lax.gather(
-            jax.lax.optimization_barrier(x),  # or each pixel is recomputed for each of its patches
+            vectors.barrier(x),  # or each pixel is recomputed for each of its patches
             np.array([(row, column) for row in rows for column in columns], np.int32),
             jax.lax.GatherDimensionNumbers((0, 2, 3, 4), (), start_index_map=(2, 3)),
             slice_sizes=(*x.shape[:2], self.size, self.size * depth),

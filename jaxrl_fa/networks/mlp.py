@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks
+from jaxrl_fa import checks, vectors
 from jaxrl_fa.networks.products import matmul
 from jaxrl_fa.transition import Obs
 
@@ -38,7 +38,7 @@ class MLP(nn.Module):
 
 def _dot(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
     def on_cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        return matmul(jax.lax.optimization_barrier(x), kernel)  # the gradient shares this x
+        return matmul(vectors.barrier(x), kernel)  # the gradient shares this x
 
     if x.ndim == 1:
         return x @ kernel

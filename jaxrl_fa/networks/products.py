@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from jaxrl_fa import vectors
+
 
 @jax.custom_jvp
 def matmul(x: jax.Array, w: jax.Array) -> jax.Array:
@@ -41,4 +43,4 @@ def _transposed(x: jax.Array) -> jax.Array:
 
 def _settled(x: jax.Array) -> jax.Array:
     """x, computed once and stored row by row. A flat array leaves XLA no other layout to pick."""
-    return jax.lax.optimization_barrier(x.reshape(-1)).reshape(x.shape)
+    return vectors.barrier(x.reshape(-1)).reshape(x.shape)

@@ -58,14 +58,12 @@ def config(
         defaults["gamma"] = 1.0
     if env.name == "2048":
         defaults["epsilon"] = 0.0
-    if (
-        env.name == "MountainCar-v0"
-        and "action" in learner.Config.needs
-        and name not in approximators.DEEP
-    ):
-        defaults["epsilon"] = (
-            0.0  # values start too high, which explores better than random actions
-        )
+    is_batch = getattr(learner, "is_batch", False)
+    is_online_control = hasattr(learner, "act") and not is_batch and name not in approximators.DEEP
+    if env.name == "MountainCar-v0" and is_online_control:
+        defaults["epsilon"] = 0.0  # values start too high, which explores better than chance
+    if env.name == "PuddleWorld" and is_batch:
+        defaults["regularization"] = 30.0  # early data misses the goal, and a full step blows up
     if issubclass(learner.Config, EpisodeConfig) and env.max_steps is not None:
         defaults["max_episode_steps"] = min(env.max_steps, 30_000)
     if name not in (*approximators.DEEP, "fitted_q") and "step_size" in fields_of(learner.Config):

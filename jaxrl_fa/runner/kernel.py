@@ -14,6 +14,7 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
 
 from jaxrl_fa.runner.tracing import cpu_equations
+from jaxrl_fa.vectors import LARGE
 
 _KNOWN = frozenset(
     """
@@ -40,12 +41,28 @@ def fits(jaxpr: core.Jaxpr) -> bool:
     return all(map(_fits, cpu_equations(jaxpr)))
 
 
-def options(fused: bool) -> dict[str, Any]:
-    """The CPU compiler's options for a loop that is one kernel, or is not."""
+def options(fused: bool, keep_barriers: bool) -> dict[str, Any]:
+    """The CPU compiler's options for a loop."""
+    ynnpack = "xla_cpu_experimental_ynn_fusion_type"
     if fused:  # calls to the YNNPACK library cannot be part of a kernel
-        return {"xla_cpu_experimental_ynn_fusion_type": ""}
-    # XLA drops optimization barriers before it orders reads and writes, and then copies arrays.
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"}
+        return {ynnpack: ""}
+    # Its sums are slow, because they write out their broadcast operands.
+    products_only = {ynnpack: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
+    barriers = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+    return products_only | (barriers if keep_barriers else {})
+
+
+def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
+    """XLA makes a kernel of any loop over under 1 kB, and aborts if a barrier is left in it."""
+    return not any(
+        equation.primitive.name.startswith(("remat", "checkpoint"))
+        or (
+            equation.primitive.name == "optimization_barrier"
+            and sum(operand.aval.size for operand in equation.invars) < LARGE
+        )
+        for equation in cpu_equations(jaxpr)
+    )
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa import checks, vectors
 from jaxrl_fa.runner import chunk, kernel, tracing
 from jaxrl_fa.runner.run import Experiment, Run
 
@@ -50,9 +50,13 @@ class Program:
         def start(numbers: list[jax.Array], seed: jax.Array) -> Run:
             return experiment.start(jax.tree.unflatten(structure, numbers), seed)
 
+        def step(run: Run) -> Run:
+            with vectors.for_kernel(True):
+                return experiment.step(run)
+
         # Each is traced once, here; the loops built from them reuse these traces.
         self.start = jax.jit(start, inline=True)
-        self.step = jax.jit(lambda run: experiment.step(run), inline=True)
+        self.step = jax.jit(step, inline=True)
         self.summarise = jax.jit(lambda run: experiment.summarise(run), inline=True)
         self.values_are_finite = jax.jit(lambda run: experiment.values_are_finite(run), inline=True)
 
@@ -71,6 +75,7 @@ class Program:
             if "callback" in equation.primitive.name
         )
         self._fits_kernel = kernel.fits(stepped.jaxpr.jaxpr)
+        self.keeps_barriers = all(kernel.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
 
     @property
     def by_episodes(self) -> bool:
@@ -174,7 +179,11 @@ def _compiled(key: _Key) -> Compiled:
         runs = (layout.runs,) if layout.runs > 1 else ()
         block = [placed(runs + leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(program.run)]
         goal = chunk.Goal(*(placed(shape, np.int32) for shape in ((), (), (program.slots,))))
-        options = kernel.options(layout.fused) if device.platform == "cpu" else None
+        options = (
+            kernel.options(layout.fused, program.keeps_barriers)
+            if device.platform == "cpu"
+            else None
+        )
         return jax.jit(advance, donate_argnums=0).lower(block, goal).compile(options)
 
     return Compiled(jax.jit(start), advance_on)

@@ -133,6 +133,10 @@ class Experiment:
         out, transition, tracked, faults = _each_env(shape, interact)(
             clock, run.env_state, run.obs, run.action
         )
+        # This changes nothing, but unless the update depends on each earlier read, XLA copies w.
+        for value in tracked.values():
+            reward = jnp.where(run.steps < 0, value.sum(), transition.reward)
+            transition = transition.replace(reward=reward)
         state = self.learner.update(run.state, transition)
 
         def carry_on(t: jax.Array, ended: jax.Array, env_state: Any, obs: Obs, action: Any) -> Any:

@@ -7,8 +7,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import fitted_q, lspi, q_learning, sarsa
-from jaxrl_fa.prediction import td0
 from jaxrl_fa.networks import products
+from jaxrl_fa.prediction import td0
 from tests.support import CONTROL, KEY, LEARNERS, assert_close, configure, feed, stack, start, step
 
 IDENTITY = fa.features.Identity()

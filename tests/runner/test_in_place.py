@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 import jaxrl_fa as fa
+from jaxrl_fa.prediction import td0
 from jaxrl_fa.runner.budget import Budget
 from jaxrl_fa.runner.plan import Plan
-from tests.support import KEY, LEARNERS, configure, scan, stack, start, step
+from tests.support import KEY, LEARNERS, configure, loop, scan, stack, start, step, sweep
 
 LARGE = 50_021
 NAMES = ["td0", "n-step-td", "monte-carlo", "sarsa", "q-learning", "expected-sarsa", "replay-td"]
+NAMES += ["gradient-td", "differential-sarsa"]
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu", reason="this is about XLA's CPU code"
@@ -32,13 +34,16 @@ def config_of(name):
     return configure(LEARNERS[name], fa.Linear(fa.features.OneHot(size)), replay_capacity=LARGE)
 
 
-@pytest.mark.parametrize("name", [*NAMES, "dqn"])
-def test_a_sweep_updates_in_place(name):
+TRACK = {"delta": td0.td_error, "value": lambda state, t: td0.predict(state, t.obs + 1).max()}
+
+
+@pytest.mark.parametrize(
+    ("name", "track"), [*((name, {}) for name in [*NAMES, "dqn"]), ("td0", TRACK), ("sarsa", TRACK)]
+)
+def test_a_sweep_updates_in_place(name, track):
     policy = None if hasattr(LEARNERS[name], "act") else "uniform"
-    budget = Budget.read(10, None, None, 10)
-    plan = Plan(
-        LEARNERS[name], config_of(name), "AccessControl", seeds=1, budget=budget, policy=policy
-    )
+    options = {"budget": Budget.read(10, None, None, 10), "policy": policy, "track": track}
+    plan = Plan(LEARNERS[name], config_of(name), "AccessControl", seeds=1, **options)
     program = plan.programs[0][0]
     assert not copies_in_loops(
         program.compiled(program.layout(1, 1, "cpu")).advance_on(jax.devices()[0])
@@ -51,5 +56,17 @@ def test_a_users_own_loop_updates_in_place(name):
     states = jax.eval_shape(
         jax.vmap(lambda _: start(learner, config_of(name), 0)), jax.random.split(KEY)
     )
-    loop = jax.jit(jax.vmap(functools.partial(scan, learner), (0, None)))
-    assert not copies_in_loops(loop.lower(states, stack([step(0, 1.0, 1)] * 3)).compile())
+    own = jax.jit(jax.vmap(functools.partial(scan, learner), (0, None)))
+    assert not copies_in_loops(own.lower(states, stack([step(0, 1.0, 1)] * 3)).compile())
+
+
+@pytest.mark.parametrize("wrap", [jax.lax.optimization_barrier, jax.checkpoint(jax.numpy.sin)])
+def test_a_users_barrier_in_a_small_loop_compiles(wrap):
+    def reward(_, t):
+        turn = jax.grad(lambda x: wrap(x) ** 2)
+        looped = jax.lax.fori_loop(0, 2 + t.obs, lambda _, x: 0 * turn(x) + x, t.reward)
+        return jax.numpy.sort(jax.numpy.stack([looped, t.reward]))[0]  # a sort fits no kernel
+
+    config = td0.Config(fa.Linear(fa.features.OneHot(1)), optimizer="adam")
+    results = sweep(td0, config, loop(3.0), steps=4, policy="uniform", track={"reward": reward})
+    assert (results.reward == 3).all()
