@@ -13,8 +13,9 @@ import timing
 import jaxrl_fa as fa
 from jaxrl_fa import catalogue
 from jaxrl_fa.control import dqn, sarsa, sarsa_lambda
+from jaxrl_fa.runner import devices
 
-SECONDS = 0.4
+SECONDS = 0.5
 TRAJECTORY = 64
 
 # The multiply-adds of a step: for each weight that one evaluation reads, and for every weight.
@@ -110,8 +111,9 @@ def learners():
         yield name, functools.partial(measure, catalogue.learner(name))
 
 
-def sizes(all_runs=(1, 16, 1024)):
+def sizes():
     """Three learners, each with several approximators and numbers of runs."""
+    all_runs = [1, 16, 1024] + [65_536] * (jax.default_backend() != "cpu")
     names = "PuddleWorld", "CartPole-v1", "Acrobot-v1", "SpaceInvaders-MinAtar"
     puddle, pole, acrobot, invaders = map(fa.envs.make, names)
 
@@ -156,4 +158,4 @@ if __name__ == "__main__":
             print(
                 label, *(f"{k} {timing.rate(v)}" for k, v in found[label].items()), file=sys.stderr
             )
-    timing.report(cells=found)
+    timing.report(cells=found, backend=devices.describe())

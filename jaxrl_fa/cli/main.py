@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -114,8 +116,16 @@ def _keep_compiled_code() -> None:
 
     cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("jaxrl_fa"))
     jax.config.update("jax_compilation_cache_dir", cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def program() -> None:
+    """`main`, as a process of its own."""
+    # Searching the libraries' objects for garbage, as they load and at exit, takes about a second.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    sys.exit(main())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

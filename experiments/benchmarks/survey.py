@@ -1,0 +1,86 @@
+"""Every learner and every way in, on tasks that nothing was tuned on. It runs on any backend.
+
+Name parts as arguments to run only those: learners, sizes, start.
+"""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import timing
+
+RELATIVES = {
+    "td0": "emphatic-td gradient-td lambda-return monte-carlo n-step-td replay-td td-lambda",
+    "td-lambda": "true-online-td lstd",
+    "sarsa": "differential-sarsa expected-sarsa q-learning lambda-return-control "
+    "monte-carlo-control n-step-sarsa sarsa-lambda",
+    "sarsa-lambda": "q-lambda true-online-sarsa",
+    "fitted-q": "lspi",
+    "stream-q": "dqn pqn",
+}
+
+COMMANDS = [
+    "--help",
+    "train sarsa-lambda --env MountainCar-v0 --seeds 100 --episodes 50",
+    "train sarsa --env CartPole-v1 --approximator fourier --seeds 16 --steps 10000",
+    "train dqn --env Acrobot-v1 --seeds 16 --steps 2000",
+]
+
+
+def measured(part):
+    """The cells of a part on the whole machine, and on one core."""
+    whole = timing.spawn("cells.py", part)
+    print(f"\nBackend: {whole['backend']}")
+    pinned = timing.spawn("cells.py", part, only_core=0) if "cpu" in whole["backend"] else whole
+    return whole["cells"], pinned["cells"]
+
+
+def learners():
+    whole, pinned = measured("learners")
+    timing.print_header("Learner", "Steps/s", "All cores / one", "Relative", "Times slower")
+    for name, cell in whole.items():
+        relative = next((key for key, kin in RELATIVES.items() if name in kin.split()), "")
+        timing.print_row(
+            name,
+            timing.rate(cell["sweep"]),
+            f"{cell['sweep'] / pinned[name]['sweep']:.1f}",
+            relative,
+            relative and f"{pinned[relative]['sweep'] / pinned[name]['sweep']:.1f}",
+        )
+
+
+def sizes():
+    whole, pinned = measured("sizes")
+    columns = "Learner, Approximator, Runs, Sweep, All cores / one, Floor time / ours, Own scan / sweep"
+    timing.print_header(*columns.split(", "), "Step by step")
+    for label, cell in pinned.items():
+        timing.print_row(
+            label,
+            timing.rate(whole[label]["sweep"]),
+            f"{whole[label]['sweep'] / cell['sweep']:.1f}",
+            f"{cell['sweep'] / cell['floor']:.2f}",
+            f"{cell['scan'] / cell['sweep']:.2f}",
+            timing.rate(cell["stepwise"]) if "stepwise" in cell else "",
+        )
+
+
+def start():
+    timing.print_header("Command", "Seconds, first time", "Second time")
+    for command in COMMANDS:
+        with tempfile.TemporaryDirectory() as cache:
+            run = functools.partial(
+                subprocess.run,
+                [Path(sys.executable).with_name("jaxrl-fa"), *command.split()],
+                check=True,
+                capture_output=True,
+                env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
+            )
+            timing.print_row(f"`{command}`", *(f"{timing.seconds(run)[0]:.1f}" for _ in range(2)))
+
+
+for part in learners, sizes, start:
+    if part.__name__ in sys.argv or not sys.argv[1:]:
+        part()
