@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test examples lint benchmark
+# For example, EXTRAS=cuda. Parallel tests can share a GPU only if none claims all its memory.
+EXTRAS ?= atari
+export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
+
+.PHONY: demo test examples lint docs verify benchmark
 
 demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
@@ -19,6 +23,12 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.docs
+	$(BIN)/pdoc jaxrl_fa --docformat google --output-directory site
+
+verify: test
+	$(BIN)/python experiments/benchmarks/survey.py
+
 benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 	$(BIN)/python experiments/benchmarks/compare.py
 	$(BIN)/python experiments/benchmarks/scaling.py
@@ -28,7 +38,11 @@ $(VENV)/.library: pyproject.toml constraints.txt
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.library
+$(VENV)/.test: $(VENV)/.library
+	$(BIN)/pip install -q -c constraints.txt -e '.[test,$(EXTRAS)]'
+	touch $@
+
+$(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library
 	$(BIN)/pip install -q -c constraints.txt -e '.[$*]'
 	touch $@
 

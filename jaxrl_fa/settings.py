@@ -91,11 +91,14 @@ def _flatten_with_keys(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple
     return list(zip(keys, leaves, strict=True)), static
 
 
-@functools.cache  # every call of a jitted update flattens its config
-def _names(cls: type[Settings]) -> tuple[list[str], list[str]]:
+def _read_names(cls: type) -> tuple[list[str], list[str]]:
     """The names of the leaves, and of the static fields."""
     fields = fields_of(cls)
     return [n for n in fields if fields[n].is_leaf], [n for n in fields if not fields[n].is_leaf]
+
+
+# Every call of a jitted update flattens its config.
+_names: Callable[[type], tuple[list[str], list[str]]] = functools.cache(_read_names)
 
 
 def _unflatten(cls: type[Settings], static: tuple[Any, ...], leaves: Any) -> Settings:

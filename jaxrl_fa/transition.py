@@ -68,3 +68,8 @@ def as_arrays(tree: Any) -> Any:
         return jnp.asarray(leaf, float if jnp.issubdtype(dtype, jnp.floating) else dtype)
 
     return jax.tree.map(cast, join_lists(tree))
+
+
+def flatten(tree: Any) -> jax.Array:
+    """All the numbers of an observation as one vector."""
+    return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves(tree)])

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxrl_fa import checks
+
 Vector = Any
 
 # Indices are checked where they are made, so the inner loop does not pay to check them again.
@@ -31,6 +33,18 @@ class Sparse(struct.PyTreeNode):
         """The vector with its zeros written out."""
         return add(jnp.zeros(self.size), self)
 
+    def __rmul__(self, factor: ArrayLike) -> "Sparse":
+        if jnp.ndim(factor):
+            raise checks.InputError(
+                "a sparse vector can be scaled only by a number; see vectors.dense"
+            )
+        return scale(factor, self)
+
+    def __radd__(self, other: jax.Array) -> jax.Array:
+        return add(other, self)
+
+    __mul__, __add__ = __rmul__, __radd__
+
     def padded(self) -> "Sparse":
         """The same vector in at least two entries.
 
@@ -40,6 +54,19 @@ class Sparse(struct.PyTreeNode):
             return self
         indices, values = self.indices.reshape(1), self.values.reshape(1)
         return Sparse(indices.repeat(2), jnp.pad(values, (0, 1)), self.size)
+
+
+class SparseGradient(Sparse):
+    """A sparse vector in the `shape` of the weights, which `jax.tree.map` treats as its values alone.
+
+    That keeps a user's arithmetic off the indices, but it cannot be returned from `jit` or `vmap`.
+    """
+
+    indices: jax.Array = struct.field(pytree_node=False)
+    shape: tuple[int, ...] = struct.field(pytree_node=False)
+
+    def dense(self) -> jax.Array:
+        return super().dense().reshape(self.shape)
 
 
 def dense(vector: Vector) -> Vector:
@@ -101,6 +128,11 @@ def add(x: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
     y = y if factor is None else scale(factor, y)
     if isinstance(y, Sparse):
         return _scatter(x, y, lambda flat, i, values: flat.at[i].add(values, **IN_RANGE))
+    for a, b in zip(jax.tree.leaves(x), jax.tree.leaves(y), strict=False):
+        if jnp.shape(a) != jnp.shape(b):
+            raise checks.InputError(
+                f"cannot add vectors of shapes {jnp.shape(a)} and {jnp.shape(b)}"
+            )
     return jax.tree.map(jnp.add, x, y)
 
 
@@ -119,6 +151,10 @@ def _scatter(x: jax.Array, y: Sparse, write: Callable[..., jax.Array]) -> jax.Ar
     def entry_by_entry(flat: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
         return jax.lax.scan(lambda flat, at: (write(flat, *at), None), flat, (indices, values))[0]
 
+    if isinstance(x, Sparse) or x.size != y.size:
+        raise checks.InputError(
+            f"a sparse vector goes only into a dense one of its size, {y.size:,}"
+        )
     y = y.padded()
     indices, values = y.indices.reshape(-1), y.values.reshape(-1).astype(x.dtype)
     on_cpu = entry_by_entry if for_kernel.value else write

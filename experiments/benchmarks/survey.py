@@ -54,7 +54,9 @@ def learners():
 
 def sizes():
     whole, pinned = measured("sizes")
-    columns = "Learner, Approximator, Runs, Sweep, All cores / one, Floor time / ours, Own scan / sweep"
+    columns = (
+        "Learner, Approximator, Runs, Sweep, All cores / one, Floor time / ours, Own scan / sweep"
+    )
     timing.print_header(*columns.split(", "), "Step by step")
     for label, cell in pinned.items():
         timing.print_row(

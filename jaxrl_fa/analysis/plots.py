@@ -148,9 +148,8 @@ def _draw(
     if failures := labels.failures(sweep):
         label = f"{label} ({failures})".strip()
     style = {"marker": "." if len(x) == 1 else None} | style
-    line_style = _LINE_STYLES[
-        len(ax.lines) // 10 % len(_LINE_STYLES)
-    ]  # the colours repeat after ten
+    # The colours repeat after ten.
+    line_style = _LINE_STYLES[len(ax.lines) // 10 % len(_LINE_STYLES)]
     (line,) = ax.plot(x, interval.centre, linestyle=line_style, label=_plain(label), **style)
     if band:
         ax.fill_between(

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Annotated, Any
 
+import flax.errors
 import flax.linen as nn
 import jax
 
@@ -41,11 +42,13 @@ class Neural(Approximator):
         dueling: the top layer gives a state value and advantages, and q = v + a − mean(a)
             (Wang et al. 2016). Both read the same torso.
         head_init: the initialiser of the top layer's weights.
+        head: if false, no layer is added, and the module itself gives one value for each action.
     """
 
     module: Annotated[nn.Module, _check_module]
     dueling: Annotated[bool, checks.flag] = False
     head_init: Annotated[Callable[..., jax.Array], checks.function] = _LECUN_NORMAL
+    head: Annotated[bool, checks.flag] = True
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
         if self.dueling and num_actions is None:
@@ -57,13 +60,27 @@ class Neural(Approximator):
                 f"the module keeps {collection!r}, which no learner updates; use a module with "
                 "parameters only, such as LayerNorm in place of BatchNorm"
             )
+        params = as_arrays({"torso": variables.get("params", {})})
+        try:
+            jax.eval_shape(self._torso, params, _batch_of_one(obs))
+        except flax.errors.InvalidRngError:
+            raise checks.InputError(
+                "the module draws random numbers, but a value must depend on the weights alone; "
+                "remove Dropout, or make it deterministic"
+            ) from None
         outputs = num_actions + self.dueling if num_actions else 1
-        head = nn.Dense(outputs, kernel_init=self.head_init).init(head_key, hidden.reshape(-1))[
-            "params"
-        ]
+        if not self.head:
+            if hidden.size != outputs or num_actions == 1:  # one output is read as a state's value
+                raise checks.InputError(
+                    f"with head=False the module must give one value for a state, or one for each "
+                    f"of several actions: {outputs} here, but it gives {hidden.size}"
+                )
+            return params
+        layer = nn.Dense(outputs, kernel_init=self.head_init)
+        head = layer.init(head_key, hidden.reshape(-1))["params"]
         # A row for each action, as in `Linear`; on CPU its gradient is also faster than a column's.
         head = jax.tree.map(lambda w: w.T if num_actions else w[..., 0], head)
-        return as_arrays({"torso": variables.get("params", {}), "head": head})
+        return params | {"head": as_arrays(head)}
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
         return self._head(params, self._torso(params, _batch_of_one(obs)).reshape(-1))
@@ -78,7 +95,10 @@ class Neural(Approximator):
         return self.module.apply({"params": params["torso"]}, obs)
 
     def _head(self, params: Vector, hidden: jax.Array) -> jax.Array:
-        outputs = hidden @ params["head"]["kernel"].T + params["head"]["bias"]
+        if self.head:
+            outputs = hidden @ params["head"]["kernel"].T + params["head"]["bias"]
+        else:
+            outputs = hidden[..., 0] if hidden.shape[-1] == 1 else hidden
         if not self.dueling:
             return outputs
         value, advantages = outputs[..., -1:], outputs[..., :-1]

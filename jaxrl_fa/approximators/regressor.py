@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl_fa import checks
 from jaxrl_fa.approximators.base import Action, Approximator
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, flatten
 
 
 @jax.tree_util.register_static
@@ -78,4 +78,4 @@ class Regressor(Approximator):
 
 
 def _row(obs: Obs) -> jax.Array:
-    return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves(obs)]).astype(float)
+    return flatten(obs).astype(float)

@@ -11,7 +11,7 @@ from jaxrl_fa import checks, vectors
 from jaxrl_fa.approximators import base
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.settings import Constant, constant
-from jaxrl_fa.transition import Obs, as_arrays
+from jaxrl_fa.transition import Obs, as_arrays, flatten
 from jaxrl_fa.vectors import Vector
 
 
@@ -136,7 +136,7 @@ def _check_actions(name: str, value: Any) -> int | Constant:
 
 def concatenate(obs: Obs, action: jax.Array) -> jax.Array:
     """The observation and the action as one flat vector."""
-    return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves((obs, action))])
+    return flatten((obs, action))
 
 
 class ActionInput(_OneValueOut):

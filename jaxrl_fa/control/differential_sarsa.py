@@ -38,7 +38,7 @@ class State(learner.State):
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
-    return State.create(config, key, obs, num_actions, average_reward=lambda _: jnp.zeros(()))
+    return State.create(config, key, obs, num_actions, average_reward=jnp.zeros(()))
 
 
 def td_error(state: State, transition: Transition) -> jax.Array:

@@ -54,7 +54,7 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
         obs,
         num_actions,
         target_params=lambda params: jax.tree.map(jnp.copy, params),  # distinct, to allow donation
-        target_clock=lambda _: jnp.zeros((), jnp.int32),
+        target_clock=jnp.zeros((), jnp.int32),
     )
 
 

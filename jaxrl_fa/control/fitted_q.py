@@ -32,7 +32,7 @@ class State(learner.State):
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
     key, stream = randomness.split(key)
-    return State.create(config, key, obs, num_actions, key=lambda _: stream)
+    return State.create(config, key, obs, num_actions, key=stream)
 
 
 def update(state: State, transition: Transition) -> State:

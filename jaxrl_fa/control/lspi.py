@@ -1,5 +1,7 @@
 """Least-squares policy iteration (Lagoudakis and Parr 2003)."""
 
+import functools
+
 import jax
 
 from jaxrl_fa import learner, linear_systems, returns, vectors
@@ -37,13 +39,14 @@ def update(state: State, transition: Transition) -> State:
 @jax.jit
 def _evaluate_greedy_policy(state: State, batch: Transition) -> jax.Array:
     config, w = state.config, state.params
+    x = functools.partial(config.approximator.gradient, w)
 
     def row(t: Transition) -> tuple[Vector, Vector, jax.Array]:
         q = state.values(t.next_obs)
-        next_x = state.gradient(t.next_obs, config.approximator.action(q.argmax()))
+        next_x = x(t.next_obs, config.approximator.action(q.argmax()))
         delta = returns.one_step(t, config.gamma, q.max()) - state.value(t.obs, t.action)
         next_x = vectors.keep_if(~t.terminated, vectors.scale(config.gamma, next_x))
-        return state.gradient(t.obs, t.action), next_x, delta
+        return x(t.obs, t.action), next_x, delta
 
     return w + linear_systems.solve_batch(row, batch, w.size, config.regularization).reshape(
         w.shape

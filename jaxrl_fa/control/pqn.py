@@ -60,8 +60,8 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
         key,
         obs,
         num_actions,
-        rollout=lambda _: Ring.create(step, config.rollout_steps),
-        key=lambda _: stream,
+        rollout=Ring.create(step, config.rollout_steps),
+        key=stream,
     )
 
 

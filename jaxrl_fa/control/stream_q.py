@@ -11,6 +11,7 @@ import optax
 
 from jaxrl_fa import checks, learner, loops, returns, schedules, traces, vectors
 from jaxrl_fa.approximators import Neural
+from jaxrl_fa.control.q_lambda import kept_trace
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, StepSize
 from jaxrl_fa.settings import LEAF
@@ -56,9 +57,9 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
         obs,
         num_actions,
         trace=vectors.zeros_like,
-        reward_trace=lambda _: jnp.zeros(()),
-        reward_moments=lambda _: Moments.like(0.0),
-        obs_moments=lambda _: Moments.like(as_arrays(obs)) if normalizes else None,
+        reward_trace=jnp.zeros(()),
+        reward_moments=Moments.like(0.0),
+        obs_moments=Moments.like(as_arrays(obs)) if normalizes else None,
     )
 
 
@@ -77,8 +78,7 @@ def td_error(state: State, transition: Transition) -> jax.Array:
 def update(state: State, transition: Transition) -> State:
     """Watkins's Q(λ), with its step bounded: w ← w + α δ z / max(1, α κ max(|δ|, 1) ‖z‖₁)."""
     config, t = state.config, transition
-    kept = vectors.keep_if(state.is_greedy(t.obs, t.action) & (t.ratio > 0), state.trace)
-    z = vectors.add(kept, state.gradient(t.obs, t.action))
+    z = vectors.add(kept_trace(state, t), state.gradient(t.obs, t.action))
     delta = td_error(state, t)
     overshoot = (
         state.step_size * config.kappa * jnp.maximum(abs(delta), 1) * optax.tree.norm(z, ord=1)

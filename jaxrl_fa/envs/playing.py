@@ -102,6 +102,5 @@ def collect(env: Any, key: jax.Array, steps: int, policy: Any = "uniform") -> Tr
     `policy` takes the same forms as in `fa.sweep`. Episodes restart as they end.
     """
     env = make(env)
-    return trajectory(env, fixed_policy("policy", policy, env), key, checks.count("steps", steps))[
-        1
-    ]
+    steps = checks.count("steps", steps)
+    return trajectory(env, fixed_policy("policy", policy, env), key, steps)[1]

@@ -46,10 +46,8 @@ def fixed_policy(name: str, policy: Any, env: Env) -> FixedPolicy:
     if policy is None or isinstance(policy, str):
         checks.one_of("uniform")(name, policy or "uniform")
         policy = np.full(env.num_actions, 1 / env.num_actions)
-    function, num_actions = (
-        policy if callable(policy) else _table(name, policy, env),
-        env.num_actions,
-    )
+    function = policy if callable(policy) else _table(name, policy, env)
+    num_actions = env.num_actions
 
     def probabilities(obs: Obs) -> jax.Array:
         answer = jnp.asarray(function(obs))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxrl_fa import checks
 from jaxrl_fa.features.base import Features
 from jaxrl_fa.settings import constant
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, flatten
 from jaxrl_fa.vectors import Sparse
 
 _Cells = Annotated[Sequence[Sequence[int]], checks.each(checks.each(checks.whole))]
@@ -21,7 +21,7 @@ class Identity(Features):
     """The observation itself, flattened. It adds no constant feature."""
 
     def encode(self, obs: Obs) -> jax.Array:
-        return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves(obs)])
+        return flatten(obs)
 
 
 def _state_number(obs: Obs, count: int) -> tuple[jax.Array, jax.Array]:

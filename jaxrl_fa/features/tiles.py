@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, cast
 
 import jax
 import jax.numpy as jnp
@@ -67,6 +67,10 @@ class TileCoding(BoxFeatures):
             return numbers[: self.tilings], numbers[self.tilings :] | 1
         sizes = np.cumprod([1, *self._tiles_per_side[::-1]], dtype=np.uint32)[::-1]
         return np.arange(self.tilings, dtype=np.uint32) * sizes[0], sizes[1:]
+
+    def __call__(self, obs: Obs) -> Sparse:
+        """The active tiles of an observation."""
+        return cast(Sparse, super().__call__(obs))
 
     @jax.jit(inline=True)
     def encode(self, obs: Obs) -> Sparse:

@@ -41,8 +41,8 @@ class EpisodeState(State):
             key,
             obs,
             num_actions,
-            episode=lambda _: Ring.create(reading.example(config, obs), config.max_episode_steps),
-            targets=lambda _: jnp.zeros(config.max_episode_steps),
+            episode=Ring.create(reading.example(config, obs), config.max_episode_steps),
+            targets=jnp.zeros(config.max_episode_steps),
             **fields,
         )
 
@@ -59,9 +59,8 @@ class EpisodeState(State):
         def back(i: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             position = due - 1 - i
             result = self._return(self.episode.get(position), lam, carry[1])
-            return carry[0].at[position].set(
-                result, mode="drop", wrap_negative_indices=False
-            ), result
+            targets = carry[0].at[position].set(result, mode="drop", wrap_negative_indices=False)
+            return targets, result
 
         targets, _ = loops.repeat(due, back, (self.targets, jnp.zeros(())))
         state = self.ascend_repeatedly(
@@ -75,10 +74,8 @@ class EpisodeState(State):
         def back(
             i: jax.Array, carry: tuple[Vector, Any, jax.Array]
         ) -> tuple[Vector, Any, jax.Array]:
-            state, t = (
-                self.replace(params=carry[0], opt_state=carry[1]),
-                self.episode.get(due - 1 - i),
-            )
+            state = self.replace(params=carry[0], opt_state=carry[1])
+            t = self.episode.get(due - 1 - i)
             result = state._return(t, lam, carry[2])
             state = state.ascend(*state._toward(t, result), only_if=i < due)
             return state.params, state.opt_state, result

@@ -57,6 +57,8 @@ def update_rule(rule: Callable[[S, Transition], S]) -> Callable[[S, Transition],
         reading.check_shapes(state.config, t, shape)
         faults = (jax.vmap(state.faults) if shape else state.faults)(transition)
         state = rule(state, t.replace(ratio=jnp.where(_any(faults), 0, t.ratio)))
+        if not isinstance(state, BaseState):
+            raise checks.InputError(f"an update rule must return the new state, not {state!r}")
         return state.counting(t.reward.size), faults
 
     @functools.wraps(rule)

@@ -57,13 +57,8 @@ def check_shapes(config: Any, transition: Transition, batch: tuple[int, ...]) ->
     action_shape = np.shape(config.approximator.candidates)[1:]
     for name, field in vars(transition).items():
         for leaf in jax.tree.leaves(field):
-            rest = (
-                leaf.shape[len(batch) :]
-                if "obs" in name
-                else action_shape
-                if "action" in name
-                else ()
-            )
+            rest = action_shape if "action" in name else ()
+            rest = leaf.shape[len(batch) :] if "obs" in name else rest
             if leaf.shape != batch + rest:
                 hint = "" if batch else "; use lax.scan for a trajectory and vmap for several runs"
                 raise checks.InputError(

@@ -53,11 +53,9 @@ class ReplayState(State):
             params_key,
             obs,
             num_actions,
-            replay=lambda _: Replay.create(
-                example, config.replay_capacity, num_envs, config.frame_stack
-            ),
-            key=lambda _: sampling_key,
-            train_clock=lambda _: jnp.zeros((), jnp.int32),
+            replay=Replay.create(example, config.replay_capacity, num_envs, config.frame_stack),
+            key=sampling_key,
+            train_clock=jnp.zeros((), jnp.int32),
             **extras,
         )
 

@@ -39,9 +39,9 @@ class BaseState(struct.PyTreeNode):
         obs: Obs,
         /,
         num_actions: int | None = None,
-        **fields: Callable[[Vector], Any],
+        **fields: Any,
     ) -> Self:
-        """The first state. Each of a subclass's fields is given as a function of the first weights."""
+        """The first state. A subclass's fields are given as values, or as functions of the weights."""
         config, obs = as_arrays(config), as_arrays(obs)
         for path, leaf in jax.tree.leaves_with_path(config):
             if leaf.ndim:
@@ -53,7 +53,9 @@ class BaseState(struct.PyTreeNode):
             num_actions = checks.count("num_actions", num_actions)
         config.check_observation(obs)
         params = config.approximator.init(key, obs, num_actions)
-        built = {name: build(params) for name, build in fields.items()}
+        built = {
+            name: first(params) if callable(first) else first for name, first in fields.items()
+        }
         return cls(config, jnp.zeros((), jnp.int32), num_actions, **built)
 
     @property
@@ -82,11 +84,23 @@ class BaseState(struct.PyTreeNode):
 
     def value(self: Any, obs: Obs, action: Action = None) -> jax.Array:
         """q̂(obs, action, w), or v̂(obs, w)."""
+        self._check_given(action)
         return self.config.approximator.value(self.params, self.seen_as(obs), action)
 
     def gradient(self: Any, obs: Obs, action: Action = None) -> Vector:
-        """∇q̂(obs, action, w), or ∇v̂(obs, w)."""
-        return self.config.approximator.gradient(self.params, self.seen_as(obs), action)
+        """∇q̂(obs, action, w), or ∇v̂(obs, w). With sparse features it is a `SparseGradient`."""
+        self._check_given(action)
+        x = self.config.approximator.gradient(self.params, self.seen_as(obs), action)
+        if isinstance(x, vectors.Sparse):
+            return vectors.SparseGradient(x.indices, x.values, x.size, self.params.shape)
+        return x
+
+    def _check_given(self, action: Action) -> None:
+        if action is None and self.num_actions is not None:
+            raise checks.InputError(
+                "an action value needs an action, but got None; a rule that reads next_action "
+                'must set needs = ("action", "next_action") on its Config'
+            )
 
     def choose(self, key: jax.Array, obs: Obs, epsilon: ArrayLike) -> jax.Array:
         """An ε-greedy action, with ties broken at random."""
@@ -112,7 +126,7 @@ class State(BaseState):
     """Adds the weights `params`, and `opt_state`, which is empty for plain SGD."""
 
     params: Vector
-    opt_state: optax.OptState
+    opt_state: Any
 
     @classmethod
     def create(

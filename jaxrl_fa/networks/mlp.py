@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxrl_fa import checks, vectors
 from jaxrl_fa.networks.products import matmul
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, flatten
 
 
 class MLP(nn.Module):
@@ -27,7 +27,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Obs) -> jax.Array:
-        x = jnp.hstack([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(obs)])
+        x = jax.vmap(flatten)(obs)
         batch = len(x)
         x = x[0] if batch == 1 else x  # products with a vector are faster
         for width in self.hidden:

@@ -34,9 +34,7 @@ class State(learner.State):
 
 def init(config: Config, key: jax.Array, obs: Obs) -> State:
     """The first state, for observations like `obs`."""
-    return State.create(
-        config, key, obs, trace=vectors.zeros_like, followon=lambda _: jnp.zeros(())
-    )
+    return State.create(config, key, obs, trace=vectors.zeros_like, followon=jnp.zeros(()))
 
 
 @learner.update_rule

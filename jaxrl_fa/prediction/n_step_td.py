@@ -47,8 +47,8 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int | None = Non
         key,
         obs,
         num_actions,
-        window=lambda _: window,
-        waiting=lambda _: jnp.zeros((), jnp.int32),
+        window=window,
+        waiting=jnp.zeros((), jnp.int32),
     )
 
 

@@ -29,7 +29,7 @@ class State(learner.State):
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int | None = None) -> State:
     """The first state, for observations like `obs`."""
     return State.create(
-        config, key, obs, num_actions, trace=vectors.zeros_like, old_value=lambda _: jnp.zeros(())
+        config, key, obs, num_actions, trace=vectors.zeros_like, old_value=jnp.zeros(())
     )
 
 

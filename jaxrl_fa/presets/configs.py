@@ -71,9 +71,7 @@ def config(
     if name == "gradient_td":  # a small β keeps it almost as fast as TD, unless TD would diverge
         defaults["beta"] = defaults["step_size"] * (10 if env.name == "Baird" else 0.02)
     if name == "lstd" and not hasattr(getattr(env, "gymnax", None), "transitions"):
-        defaults["regularization"] = (
-            0.1  # smooth features are nearly dependent on a run's first steps
-        )
+        defaults["regularization"] = 0.1  # smooth features are nearly dependent at first
     return learner.Config(approximator).replace(**defaults | settings)
 
 
@@ -83,10 +81,8 @@ def prediction_arguments(
     """`policy`, `behaviour` and, on a finite problem, the `measure` of value error, for `fa.sweep`."""
     env = envs.make(env)
     if policy is None and env.name == "Baird":
-        policy, behaviour = (
-            textbook.BAIRD_POLICY,
-            textbook.BAIRD_BEHAVIOUR if behaviour is None else behaviour,
-        )
+        policy = textbook.BAIRD_POLICY
+        behaviour = textbook.BAIRD_BEHAVIOUR if behaviour is None else behaviour
     if policy is None:
         policy = "uniform" if env.num_actions else lambda key, _: env.action_space.sample(key)  # type: ignore[attr-defined]
     measure = {}
@@ -125,7 +121,6 @@ def _step_size(learner: Any, env: Env, approximator: Approximator) -> dict[str, 
         x = approximator.gradient(params, obs, approximator.action(0) if is_control else None)
         return jnp.square(x.values if isinstance(x, vectors.Sparse) else x).sum()
 
-    noise = (
-        1 if is_control and not env.is_continuing else 0.1
-    )  # where the aim is to settle, not to track
+    # Steps are smaller where the aim is to settle, not to track a changing policy.
+    noise = 1 if is_control and not env.is_continuing else 0.1
     return {"step_size": float(f"{noise * share / max(float(squared_length()), 1):.3g}")}

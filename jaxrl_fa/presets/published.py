@@ -85,7 +85,7 @@ MINATAR: dict[str, dict[str, Any]] = {
         "target_period": 1_000,
         "frame_stack": 1,
     },
-    # The papers' settings, with their schedules shortened to 2M and 1M steps
+    # The papers' settings, with their schedules shortened for budgets of 2M and 3M steps
     "pqn": {
         "num_envs": 128,
         "minibatches": 32,

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -10,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import jax
 import numpy as np
 import xarray as xr
 
 from jaxrl_fa import checks
 from jaxrl_fa.runner import archive, hosts
 from jaxrl_fa.runner.checkpoints import Checkpoints
-from jaxrl_fa.runner.grid import describe
 from jaxrl_fa.runner.plan import FORMAT, Plan
+from jaxrl_fa.runner.records import changes, differences, record_of
 
 _RECORD, _RESULTS, _LOCK = "experiment.json", "results.nc", "sweep.lock"
-_MUST_MATCH = ("learner", "env", "protocol", "config", "grid", "axis", "step_limit", "variables")
 
 
 class Folder:
@@ -60,14 +57,14 @@ class Folder:
                 busy = True
             if hosts.any_host(busy):
                 raise checks.InputError(f"another sweep is still running in {self.path}")
-            old, new = self.record(), _record(plan)
+            old, new = self.record(), record_of(plan)
             if old is not None:
-                self._refuse(_changes(old, new))
+                self._refuse(changes(old, new))
                 if (results := self._finished(old, new, plan)) is not None:
                     yield results
                     return
                 self._extend(old, new, plan)
-            plan.table()  # refuses results that are too large, before the folder promises them
+            plan.check_size()  # before the folder promises these results
             new |= {
                 "seeds": plan.seeds.tolist(),
                 "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
@@ -134,18 +131,6 @@ class Folder:
             plan.budget = dataclasses.replace(plan.budget, marks=marks)
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """What keeps two records from being of one experiment, whatever their seeds and lengths."""
-    found = [change for key in _MUST_MATCH for change in differences(key, old[key], new[key])]
-    if found or old["computation"] == new["computation"]:
-        return found
-    return [
-        "the computation has changed: the code of the learner, environment, policy or a measure, "
-        "or the precision or a library version",
-        *differences("versions", old["versions"], new["versions"]),
-    ]
-
-
 def read_results(path: Path) -> xr.Dataset:
     """The Dataset in a folder, or in a netCDF file."""
     file = path / _RESULTS if path.is_dir() else path
@@ -168,37 +153,3 @@ def check_format(path: Path, version: Any) -> None:
         raise checks.InputError(f"{path} was not written by jaxrl_fa")
     if version > FORMAT:
         raise checks.InputError(f"{path} has format {version}, which needs a newer jaxrl_fa")
-
-
-def differences(name: str, old: Any, new: Any) -> list[str]:
-    """How two pieces of JSON differ, in words."""
-    if isinstance(old, dict) and isinstance(new, dict) and old.get("type") == new.get("type"):
-        return [
-            d for key in old | new for d in differences(f"{name}.{key}", old.get(key), new.get(key))
-        ]
-    return [] if json.dumps(old) == json.dumps(new) else [f"{name} was {old}, and is now {new}"]
-
-
-def config_hash(config: Any) -> str:
-    """A short name for a config, by which its runs are found again."""
-    return hashlib.sha256(json.dumps(describe(config), sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _record(plan: Plan) -> dict[str, Any]:
-    computation = hashlib.sha256()
-    for program, settings in plan.programs:
-        computation.update(program.fingerprint.encode() + settings.tobytes())
-    for leaf in jax.tree.leaves(plan.grid.configs):
-        computation.update(np.asarray(leaf).tobytes())
-    attrs = plan.attrs()
-    return attrs | {
-        **{name: json.loads(attrs[name]) for name in ("config", "protocol", "versions")},
-        "grid": [[name, values.tolist()] for name, values in plan.grid.coordinates.items()],
-        "variables": sorted(plan.point),
-        "axis": plan.budget.axis,
-        "length": int(plan.budget.marks[-1]),
-        "points": len(plan.budget.marks),
-        "step_limit": plan.budget.step_limit if plan.budget.axis == "episode" else None,
-        "computation": computation.hexdigest(),
-        "settings": [config_hash(config) for config in plan.grid.configs],
-    }

@@ -1,4 +1,4 @@
-"""Compiling a whole loop into one CPU kernel.
+"""Steering XLA's CPU compiler, above all to compile a whole loop into one kernel.
 
 XLA's CPU runtime launches each operation by itself, which costs more than all the arithmetic of
 a linear learner. An experimental attribute makes it emit a loop as one function instead, as long
@@ -55,14 +55,7 @@ def options(fused: bool, keep_barriers: bool) -> dict[str, Any]:
 
 def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
     """XLA makes a kernel of any loop over under 1 kB, and aborts if a barrier is left in it."""
-    return not any(
-        equation.primitive.name.startswith(("remat", "checkpoint"))
-        or (
-            equation.primitive.name == "optimization_barrier"
-            and sum(operand.aval.size for operand in equation.invars) < LARGE
-        )
-        for equation in cpu_equations(jaxpr)
-    )
+    return not any(map(_may_be_small_barrier, cpu_equations(jaxpr)))
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
@@ -89,3 +82,9 @@ def _fits(equation: Any) -> bool:
         )
         return is_matrix_by_vector or multiplications <= _SMALL_PRODUCT
     return name in _KNOWN
+
+
+def _may_be_small_barrier(equation: Any) -> bool:
+    if equation.primitive.name == "optimization_barrier":
+        return sum(operand.aval.size for operand in equation.invars) < LARGE
+    return equation.primitive.name.startswith(("remat", "checkpoint"))  # which add barriers later

@@ -9,10 +9,9 @@ import numpy as np
 import xarray as xr
 
 from jaxrl_fa import checks, envs
-from jaxrl_fa.runner import batches, checkpoints, folder
+from jaxrl_fa.runner import batches, checkpoints, folder, records
 from jaxrl_fa.runner.grid import describe
-from jaxrl_fa.runner.plan import learner_name
-from jaxrl_fa.runner.run import first_state
+from jaxrl_fa.runner.learners import first_state, learner_name
 
 
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
@@ -32,9 +31,9 @@ def load_state(
     source = folder.Folder(path)
     if (record := source.record()) is None:
         raise checks.InputError(f"{source.path} holds no experiment")
-    settings = np.flatnonzero(np.array(record["settings"]) == folder.config_hash(config))
+    settings = np.flatnonzero(np.array(record["settings"]) == records.config_hash(config))
     if len(settings) != 1:
-        found = folder.differences("config", record["config"], describe(config))
+        found = records.differences("config", record["config"], describe(config))
         raise checks.InputError(
             f"{len(settings)} settings in {source.path} have this config; its grid is "
             f"{dict(record['grid'])}" + "".join(f"; {difference}" for difference in found)

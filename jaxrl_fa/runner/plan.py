@@ -12,8 +12,9 @@ from jaxrl_fa.runner import batches, devices, wave
 from jaxrl_fa.runner.behaviour import Behaviour
 from jaxrl_fa.runner.budget import Budget
 from jaxrl_fa.runner.grid import Grid, describe
+from jaxrl_fa.runner.learners import check_learner, learner_name, needs_next_action
 from jaxrl_fa.runner.program import Program
-from jaxrl_fa.runner.results import Table
+from jaxrl_fa.runner.results import Table, check_size
 from jaxrl_fa.runner.run import Experiment
 
 FORMAT = 1
@@ -48,7 +49,7 @@ class Plan:
         policy: Any = None,
         behaviour: Any = None,
     ) -> None:
-        _check_learner(learner, config)
+        check_learner(learner, config)
         self.learner, self.config, self.env = learner, config, envs.make(env)
         self.seeds, self.grid = _read_seeds(seeds), Grid(config, grid or {})
         if len(self.seeds) * len(self.grid.configs) > MAX_RUNS:
@@ -62,7 +63,8 @@ class Plan:
 
         learner = batches.online(learner)
         acting = Behaviour(learner, self.env, policy, behaviour)
-        experiment = Experiment(learner, self.env, acting, measure, track, budget.axis == "episode")
+        by_episodes, looks_ahead = budget.axis == "episode", needs_next_action(learner, config)
+        experiment = Experiment(learner, self.env, acting, measure, track, by_episodes, looks_ahead)
         self.programs = [
             (Program(experiment, self.grid.configs[settings[0]]), np.array(settings))
             for settings in self.grid.groups()
@@ -78,8 +80,13 @@ class Plan:
                 )
         self.budget = budget.in_multiples_of(np.lcm.reduce([p.num_envs for p, _ in self.programs]))
 
+    def check_size(self) -> None:
+        """Refuse results that would not fit in memory."""
+        check_size(len(self.seeds) * len(self.grid.configs), len(self.budget.marks), self.point)
+
     def table(self) -> Table:
         """An empty table for the results."""
+        self.check_size()
         coordinates = {
             **self.grid.coordinates,
             "seed": self.seeds,
@@ -127,24 +134,6 @@ class Plan:
             "backend": devices.describe(),
             "versions": json.dumps({name: version(name) for name in packages}),
         }
-
-
-def learner_name(learner: Any) -> str:
-    """What results call a learner."""
-    return str(getattr(learner, "__name__", type(learner).__name__)).removeprefix("jaxrl_fa.")
-
-
-def _check_learner(learner: Any, config: Any) -> None:
-    for name in ("init", "update", "predict"):
-        if not callable(getattr(learner, name, None)):
-            raise checks.InputError(
-                f"a learner needs init, update and predict, but {learner!r} has no {name}"
-            )
-    expected = getattr(learner, "Config", None)
-    is_ours = getattr(expected, "__module__", "").startswith("jaxrl_fa.")
-    if expected and is_ours and not isinstance(config, expected):
-        given = f"{type(config).__module__}.{type(config).__name__}"
-        raise checks.InputError(f"this learner needs a {expected.__module__}.Config, not a {given}")
 
 
 def _read_seeds(seeds: Any) -> np.ndarray:

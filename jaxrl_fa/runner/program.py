@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxrl_fa import checks, vectors
 from jaxrl_fa.runner import chunk, kernel, tracing
+from jaxrl_fa.runner.learners import check_stable
 from jaxrl_fa.runner.run import Experiment, Run
 
 # On CPU a block is sized to stay in a core's cache; see `Program.layout`.
@@ -63,7 +64,7 @@ class Program:
         started = self.start.trace([as_number(n) for n in numbers], np.uint32(0))
         self.run: Run = started.out_info
         stepped, summarised = self.step.trace(self.run), self.summarise.trace(self.run)
-        _check_stable(self.run.state, stepped.out_info.state)
+        check_stable(self.run.state, stepped.out_info.state)
         self.point: dict[str, Any] = summarised.out_info
         traces = started, stepped, summarised, self.values_are_finite.trace(self.run)
         self.fingerprint = tracing.fingerprint(*(traced.jaxpr for traced in traces))
@@ -198,16 +199,3 @@ def as_number(value: Any) -> np.ndarray:
             "or derive the config from fa.learner.Config"
         )
     return array.astype(jnp.result_type(array))
-
-
-def _check_stable(before: Any, after: Any) -> None:
-    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
-        raise checks.InputError("update must return a state of the structure that init gives")
-    for (path, old), new in zip(
-        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
-    ):
-        if (old.shape, old.dtype) != (new.shape, new.dtype):
-            raise checks.InputError(
-                f"update turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "
-                f"into {new.dtype}{list(new.shape)}; it must keep what init gives"
-            )

@@ -26,20 +26,8 @@ class Table:
         self.coordinates = coordinates
         *self.shape, self.num_points = map(len, coordinates.values())
         runs = math.prod(self.shape)
-        # float64 keeps means over many runs accurate; arrays such as weights stay compact.
-        dtypes = {name: np.dtype(x.dtype if x.shape else np.float64) for name, x in shapes.items()}
-        size = (
-            runs
-            * self.num_points
-            * sum(x.size * dtypes[name].itemsize for name, x in shapes.items())
-        )
-        if size > devices.host_memory() / 2:
-            raise checks.InputError(
-                f"the results of {runs:,} runs with {self.num_points:,} points each would take "
-                f"{size / 1e9:,.1f} GB, more than half of the free memory; ask for fewer points"
-            )
         self.values = {
-            name: np.full((runs, self.num_points, *x.shape), np.nan, dtypes[name])
+            name: np.full((runs, self.num_points, *x.shape), np.nan, _dtype(x))
             for name, x in shapes.items()
         }
         self.status = {name: np.zeros(runs, dtype) for name, dtype in STATUS.items()}
@@ -94,3 +82,18 @@ class Table:
         for name in ("diverged", "unfinished") if dims[-1] == "episode" else ("diverged",):
             variables[name] = dims[:-1], self.status[name].reshape(self.shape)
         return xr.Dataset(variables, coords=self.coordinates, attrs=attrs)
+
+
+def check_size(runs: int, points: int, shapes: Mapping[str, Any]) -> None:
+    """Refuse results that would not fit in memory."""
+    size = runs * points * sum(x.size * _dtype(x).itemsize for x in shapes.values())
+    if size > devices.host_memory() / 2:
+        raise checks.InputError(
+            f"the results of {runs:,} runs with {points:,} points each would take "
+            f"{size / 1e9:,.1f} GB, more than half of the free memory; ask for fewer points"
+        )
+
+
+def _dtype(value: Any) -> np.dtype:
+    """float64 keeps means over many runs accurate; arrays such as weights stay compact."""
+    return np.dtype(value.dtype if value.shape else np.float64)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 
 from jaxrl_fa import checks, loops
@@ -15,6 +14,7 @@ from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.randomness import nth_key
 from jaxrl_fa.runner.behaviour import Behaviour
+from jaxrl_fa.runner.learners import first_state
 from jaxrl_fa.sums import Sum
 from jaxrl_fa.transition import Obs, Transition
 
@@ -59,7 +59,7 @@ class Run(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """Everything that the runs of a sweep have in common."""
+    """Everything that the runs of a sweep have in common. `looks_ahead`: `update` needs A′."""
 
     learner: Any
     env: Env
@@ -67,6 +67,7 @@ class Experiment:
     measure: Mapping[str, Callable[..., Any]]
     track: Mapping[str, Callable[[Any, Transition], Any]]
     by_episodes: bool
+    looks_ahead: bool
 
     def start(self, config: Any, seed: jax.Array) -> Run:
         """A run before its first step."""
@@ -122,7 +123,7 @@ class Experiment:
                 reward=out.reward,
                 next_obs=out.obs,
                 next_action=act(run.state, nth_key(keys.act, t), out.obs)
-                if self._looks_ahead
+                if self.looks_ahead
                 else None,
                 terminated=out.terminated | out.lost_life,
                 truncated=out.truncated,
@@ -138,6 +139,11 @@ class Experiment:
             reward = jnp.where(run.steps < 0, value.sum(), transition.reward)
             transition = transition.replace(reward=reward)
         state = self.learner.update(run.state, transition)
+        if isinstance(state, BaseState) and state.step is run.state.step:
+            raise checks.InputError(
+                "update did not advance state.step, which schedules read; decorate it with "
+                "@fa.learner.update_rule"
+            )
 
         def carry_on(t: jax.Array, ended: jax.Array, env_state: Any, obs: Obs, action: Any) -> Any:
             def restart(now: tuple[Any, Obs, Any]) -> tuple[Any, Obs, Any]:
@@ -145,14 +151,14 @@ class Experiment:
                 return (
                     env_state,
                     obs,
-                    act(state, nth_key(keys.first_act, t), obs) if self._looks_ahead else None,
+                    act(state, nth_key(keys.first_act, t), obs) if self.looks_ahead else None,
                 )
 
             env_state, obs, action = loops.when(ended, restart, (env_state, obs, action))
             return (
                 env_state,
                 obs,
-                action if self._looks_ahead else act(state, nth_key(keys.act, t), obs),
+                action if self.looks_ahead else act(state, nth_key(keys.act, t), obs),
             )
 
         ended = out.terminated | out.truncated
@@ -186,17 +192,13 @@ class Experiment:
         obs = _one_env(run.episode_length.shape, run.obs)
         return jnp.isfinite(jnp.max(self.learner.predict(run.state, obs)))
 
-    @property
-    def _looks_ahead(self) -> bool:
-        return getattr(self.learner, "needs_next_action", False)
-
     def _example(self, obs: Obs, action: jax.Array) -> Transition:
         return Transition(
             obs=obs,
             action=action,
             reward=jnp.zeros(()),
             next_obs=obs,
-            next_action=action if self._looks_ahead else None,
+            next_action=action if self.looks_ahead else None,
             terminated=jnp.zeros((), bool),
             truncated=jnp.zeros((), bool),
             ratio=self.behaviour.ratio(obs, action),
@@ -212,39 +214,10 @@ class Experiment:
         return tracked, faults | self.behaviour.faults(transition.obs)
 
 
-def first_state(learner: Any, config: Any, env: Env, key: jax.Array, obs: Obs) -> Any:
-    """The learner's `init` for this environment."""
-    extra = {"num_actions": _count_actions(config, env)} if hasattr(learner, "act") else {}
-    state = learner.init(config, key, obs, **extra)
-    # A user's state may hold Python numbers, whose types would change at the first update.
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
-
-
-def _count_actions(config: Any, env: Env) -> int:
-    """How many actions a control learner chooses among."""
-    candidates = getattr(getattr(config, "approximator", None), "candidates", None)
-    if candidates is not None:
-        if env.num_actions is not None and not np.isin(candidates, range(env.num_actions)).all():
-            raise checks.InputError(
-                f"the actions of {env.name} are 0 to {env.num_actions - 1}, not {candidates}"
-            )
-        return len(candidates)
-    if env.num_actions is None:
-        raise checks.InputError(
-            f"{env.name} has a continuous action space, but this learner needs discrete actions; "
-            "give it candidates with fa.ActionInput(approximator, actions=[...])"
-        )
-    return env.num_actions
-
-
 def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax.Array]) -> Run:
     """Add one step of each environment to the episodes' sums and to the tally."""
-    episode_return, length, tally = (
-        run.episode_return.add(reward),
-        run.episode_length + 1,
-        run.tally,
-    )
-    envs = tuple(range(ended.ndim))
+    episode_return, length = run.episode_return.add(reward), run.episode_length + 1
+    tally, envs = run.tally, tuple(range(ended.ndim))
     tally = Tally(
         steps=tally.steps + ended.size,
         episodes=tally.episodes + ended.sum(dtype=jnp.int32),

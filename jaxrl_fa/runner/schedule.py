@@ -93,9 +93,7 @@ def _deferred_interrupts() -> Iterator[list[int]]:
 
     if threading.current_thread() is threading.main_thread():  # only it may handle signals
         for number in (signal.SIGINT, signal.SIGTERM):
-            if (
-                signal.getsignal(number) is not None
-            ):  # None is a handler that Python cannot put back
+            if signal.getsignal(number) is not None:  # Python could not put that handler back
                 usual[number] = signal.signal(number, note)
     try:
         yield received

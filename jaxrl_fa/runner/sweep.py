@@ -115,7 +115,11 @@ def _run(
 ) -> xr.Dataset:
     table, attrs = plan.table(), plan.attrs()
     console = Console(
-        stderr=True, quiet=not (progress and hosts.is_first()), markup=False, highlight=False
+        stderr=True,
+        force_jupyter=False,  # a live bar there needs ipywidgets
+        quiet=not (progress and hosts.is_first()),
+        markup=False,
+        highlight=False,
     )
     runs = f"{len(table.steps):,} run{'s' * (len(table.steps) > 1)}"
     console.print(f"{attrs['learner']} on {attrs['env']}: {runs} on {attrs['backend']}")

@@ -160,3 +160,16 @@ def test_dqn_trains_on_pixels_and_its_episode_can_be_saved(name, tmp_path):
     assert not np.array_equal(state.params["head"]["bias"], state.target_params["head"]["bias"])
     fa.analysis.save_gif(dqn, state, name, tmp_path / "game.gif", max_steps=30)
     assert Image.open(tmp_path / "game.gif").n_frames > 3
+
+
+def test_atari_resumes_in_the_middle_of_a_game(tmp_path):
+    env = fa.envs.make("ALE/Pong-v5")
+    config = dqn.Config(fa.Neural(fa.networks.MLP(())), frame_stack=4, replay_capacity=64)
+    brightness = {"screen": lambda _, t: t.next_obs.sum()}
+    run = lambda steps, **out: fa.sweep(  # noqa: E731
+        dqn, config, env, steps=steps, points=steps, track=brightness, progress=False, **out
+    )
+    run(25, out=tmp_path)
+    resumed = run(60, out=tmp_path).screen
+    assert len(np.unique(resumed[0, 25:])) > 3
+    np.testing.assert_array_equal(resumed, run(60).screen)

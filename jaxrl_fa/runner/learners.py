@@ -1,0 +1,74 @@
+"""What the runner needs of a learner, a user's own included."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.envs.base import Env
+from jaxrl_fa.transition import Obs
+
+
+def learner_name(learner: Any) -> str:
+    """What results call a learner."""
+    return str(getattr(learner, "__name__", type(learner).__name__)).removeprefix("jaxrl_fa.")
+
+
+def needs_next_action(learner: Any, config: Any) -> bool:
+    """Whether A′ must be chosen before `update`. The learner or its config can say so."""
+    return getattr(learner, "needs_next_action", "next_action" in getattr(config, "needs", ()))
+
+
+def check_learner(learner: Any, config: Any) -> None:
+    """Refuse what is not a learner, and the config of another learner."""
+    for name in ("init", "update", "predict"):
+        if not callable(getattr(learner, name, None)):
+            raise checks.InputError(
+                f"a learner needs init, update and predict, but {learner!r} has no {name}"
+            )
+    expected = getattr(learner, "Config", None)
+    is_ours = getattr(expected, "__module__", "").startswith("jaxrl_fa.")
+    if expected and is_ours and not isinstance(config, expected):
+        given = f"{type(config).__module__}.{type(config).__name__}"
+        raise checks.InputError(f"this learner needs a {expected.__module__}.Config, not a {given}")
+
+
+def first_state(learner: Any, config: Any, env: Env, key: jax.Array, obs: Obs) -> Any:
+    """The learner's `init` for this environment."""
+    extra = {"num_actions": _count_actions(config, env)} if hasattr(learner, "act") else {}
+    state = learner.init(config, key, obs, **extra)
+    # A user's state may hold Python numbers, whose types would change at the first update.
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
+
+
+def _count_actions(config: Any, env: Env) -> int:
+    """How many actions a control learner chooses among."""
+    candidates = getattr(getattr(config, "approximator", None), "candidates", None)
+    if candidates is not None:
+        if env.num_actions is not None and not np.isin(candidates, range(env.num_actions)).all():
+            raise checks.InputError(
+                f"the actions of {env.name} are 0 to {env.num_actions - 1}, not {candidates}"
+            )
+        return len(candidates)
+    if env.num_actions is None:
+        raise checks.InputError(
+            f"{env.name} has a continuous action space, but this learner needs discrete actions; "
+            "give it candidates with fa.ActionInput(approximator, actions=[...])"
+        )
+    return env.num_actions
+
+
+def check_stable(before: Any, after: Any) -> None:
+    """Refuse an update that changes the structure, shapes or types of its state."""
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
+        raise checks.InputError("update must return a state of the structure that init gives")
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise checks.InputError(
+                f"update turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "
+                f"into {new.dtype}{list(new.shape)}; it must keep what init gives"
+            )
