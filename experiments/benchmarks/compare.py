@@ -9,9 +9,11 @@ import tempfile
 from pathlib import Path
 
 import timing
-from workloads import WORKLOADS
+from workloads import LONG_RUNS, WORKLOADS
 
 ROOT = timing.HERE.parents[1]
+REJAX = ROOT / ".venv-rejax/bin/python"
+NAMES = sys.argv[1:] or WORKLOADS
 
 
 def c_loop(lam):
@@ -33,11 +35,10 @@ def peer(name, work):
     if work.peer == "C loop":
         return (c_loop(0.9 if name == "traces" else 0),) * 2
     if work.peer == "rejax":
-        python = ROOT / ".venv-rejax/bin/python"
         pinned = timing.spawn(
-            "peer_rejax.py", name, one_core_share(work), python=python, only_core=0
+            "peer_rejax.py", name, one_core_share(work), python=REJAX, only_core=0
         )
-        return timing.spawn("peer_rejax.py", name, work.seeds, python=python), pinned
+        return timing.spawn("peer_rejax.py", name, work.seeds, python=REJAX), pinned
     python, seeds = ROOT / ".venv-sb3/bin/python", range(min(work.seeds, timing.cores()))
     processes = [timing.start("peer_sb3.py", seed, python=python, only_core=seed) for seed in seeds]
     each = [timing.finish(process) for process in processes]
@@ -53,7 +54,7 @@ def side(figures):
     notes = {
         "compile": "compile {:.1f} s",
         "peak_gb": "{:.2f} GB",
-        "score": "return {:.0f}",
+        "score": "return {:.3g}",
         "episodes": "{:.0f} episodes",
     }
     shown = [
@@ -74,7 +75,7 @@ timing.print_header(
     "Ratio on one core",
     "All cores / one",
 )
-for name in sys.argv[1:] or WORKLOADS:
+for name in NAMES:
     work = WORKLOADS[name]
     ours = timing.spawn("ours.py", name, work.seeds)
     pinned = timing.spawn("ours.py", name, one_core_share(work), only_core=0)
@@ -86,6 +87,18 @@ for name in sys.argv[1:] or WORKLOADS:
         ours["rate"] / pinned["rate"],
     )
     timing.print_row(
-        name, side(ours), work.peer, side(theirs), *(f"{ratio:.3g}×" for ratio in ratios)
+        name,
+        side(ours),
+        work.peer,
+        side(theirs),
+        *(f"{ratio:.3g}×" if ratio else "" for ratio in ratios),
     )
 print(f"\nBackend: {ours['backend']}")
+
+timing.print_header("Workload", "Steps of one run", "Our return", "rejax's")
+for name in LONG_RUNS.keys() & NAMES:
+    sides = (
+        timing.start("ours.py", name, 1, LONG_RUNS[name]),
+        timing.start("peer_rejax.py", name, 1, LONG_RUNS[name], python=REJAX),
+    )
+    timing.print_row(name, LONG_RUNS[name], *(f"{timing.finish(s)['score']:.1f}" for s in sides))

@@ -1,9 +1,9 @@
-"""Our side of a workload: `python ours.py NAME SEEDS`, through `fa.sweep` at its defaults."""
+"""Our side of a workload: `python ours.py NAME SEEDS [STEPS]`, through `fa.sweep` at its defaults."""
 
 import sys
 
 import timing
-from workloads import DQN, WORKLOADS
+from workloads import DQN, WORKLOADS, capacity
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, sarsa, sarsa_lambda
@@ -21,7 +21,7 @@ def deep(env, torso, **settings):
         fa.Neural(torso),
         step_size=DQN["step_size"],
         epsilon=fa.schedules.Linear(1, 0.05, DQN["exploration"]),
-        replay_capacity=DQN["capacity"],
+        replay_capacity=capacity("dqn"),
         learning_starts=DQN["learning_starts"],
         target_period=DQN["target_period"],
         train_period=1,
@@ -48,8 +48,10 @@ def build(name):
             return deep(
                 "CartPole-v1", fa.networks.MLP(), batch_size=128, train_period=10, num_envs=10
             )
-        case "minatar":
-            return deep(breakout(), fa.networks.MinAtar(), frame_stack=1)
+        case "minatar" | "minatar-100k":
+            return deep(
+                breakout(), fa.networks.MinAtar(), frame_stack=1, replay_capacity=capacity(name)
+            )
         case "pqn":
             return (
                 pqn,
@@ -73,13 +75,13 @@ def build(name):
 
 if __name__ == "__main__":
     name, seeds = sys.argv[1], int(sys.argv[2])
-    steps = WORKLOADS[name].steps
+    steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (WORKLOADS[name].steps, 3)
     arguments = build(name)
     compiling, _ = timing.seconds(
         lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False)
     )
-    best, results = timing.best_of_three(
-        lambda: fa.sweep(*arguments, seeds=seeds, steps=steps, progress=False)
+    best, results = timing.best_of(
+        tries, lambda: fa.sweep(*arguments, seeds=seeds, steps=steps, progress=False)
     )
     score = fa.analysis.scores(results, last=0.1).mean(skipna=False)
     timing.report(

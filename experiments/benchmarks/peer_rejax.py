@@ -8,7 +8,7 @@ import rejax
 import timing
 from rejax.evaluate import evaluate
 from rejax.networks import DiscreteQNetwork, EpsilonGreedyPolicy
-from workloads import DQN, WORKLOADS
+from workloads import DQN, WORKLOADS, capacity
 
 
 class MinAtar(DiscreteQNetwork):
@@ -19,7 +19,7 @@ class MinAtar(DiscreteQNetwork):
 
 
 name, seeds = sys.argv[1], int(sys.argv[2])
-steps = WORKLOADS[name].peer_steps
+steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (WORKLOADS[name].peer_steps, 3)
 common = {"total_timesteps": steps, "eval_freq": steps, "skip_initial_evaluation": True}
 if name == "pqn":
     algorithm = rejax.PQN.create(
@@ -34,10 +34,10 @@ if name == "pqn":
     )
 else:
     algorithm = rejax.DQN.create(
-        env="Breakout-MinAtar" if name == "minatar" else "CartPole-v1",
+        env="Breakout-MinAtar" if "minatar" in name else "CartPole-v1",
         agent_kwargs={"activation": "relu"},
         learning_rate=DQN["step_size"],
-        buffer_size=DQN["capacity"],
+        buffer_size=capacity(name),
         fill_buffer=DQN["learning_starts"],
         target_update_freq=DQN["target_period"],
         exploration_fraction=min(DQN["exploration"] / steps, 1),
@@ -47,7 +47,7 @@ else:
         ddqn=False,
         **common,
     )
-if name in ("minatar", "pqn"):
+if not name.startswith("dqn"):
     agent = algorithm.agent
     algorithm = algorithm.replace(
         agent=EpsilonGreedyPolicy(MinAtar)((), agent.activation, agent.action_dim)
@@ -57,14 +57,14 @@ algorithm = algorithm.replace(eval_callback=lambda *_: 0.0)
 keys = jax.random.split(jax.random.PRNGKey(0), seeds)
 training = jax.jit(jax.vmap(lambda key: algorithm.train(key)[0].q_ts.params))
 compiling, train = timing.seconds(lambda: training.lower(keys).compile())
-best, weights = timing.best_of_three(lambda: jax.block_until_ready(train(keys)))
+best, weights = timing.best_of(tries, lambda: jax.block_until_ready(train(keys)))
 
 
 def score(params, key):
     def act(obs, key):
         return algorithm.agent.apply(params, obs[None], key, epsilon=0.05, method="act")[0]
 
-    return evaluate(act, key, algorithm.env, algorithm.env_params, 4, 500)[1].mean()
+    return evaluate(act, key, algorithm.env, algorithm.env_params, 32, 500)[1].mean()
 
 
 timing.report(

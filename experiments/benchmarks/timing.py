@@ -17,8 +17,8 @@ def seconds(work):
     return time.perf_counter() - began, result
 
 
-def best_of_three(work):
-    return min((seconds(work) for _ in range(3)), key=lambda timed: timed[0])
+def best_of(tries, work):
+    return min((seconds(work) for _ in range(tries)), key=lambda timed: timed[0])
 
 
 def cores():

@@ -10,7 +10,7 @@ class Workload(NamedTuple):
     steps: int
     peer: str
     peer_steps: int
-    required: float
+    required: float | None
 
 
 WORKLOADS = {
@@ -21,13 +21,21 @@ WORKLOADS = {
     "dqn": Workload(16, 25_000, "rejax", 5_000, 6),
     "dqn-wide": Workload(16, 50_000, "rejax", 20_000, 3),
     "minatar": Workload(4, 6_000, "rejax", 300, 6),
+    "minatar-100k": Workload(4, 6_000, "rejax", 100, None),
     "pqn": Workload(4, 32_768, "rejax", 4_096, 4),
     "atari": Workload(2, 1_600, "Stable-Baselines3", 300, 1.3),
 }
 
-# rejax's step time grows with its buffer, so both sides get a small one.
+# These rows are too short for anything to learn, so each side also does one run of this length.
+LONG_RUNS = {"minatar": 30_000, "pqn": 327_680}
+
+
+def capacity(name):
+    """rejax slows as its buffer grows, so both sides get a small one, but for the published size."""
+    return 100_000 if name == "minatar-100k" else 10_000
+
+
 DQN = {
-    "capacity": 10_000,
     "learning_starts": 32,
     "target_period": 100,
     "step_size": 1e-3,
