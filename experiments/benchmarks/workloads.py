@@ -20,8 +20,8 @@ WORKLOADS = {
     "2048": Workload(2, 2_000_000, "C loop", 20_000, 0.04),
     "dqn": Workload(16, 25_000, "rejax", 5_000, 6),
     "dqn-wide": Workload(16, 50_000, "rejax", 20_000, 3),
-    "minatar": Workload(4, 6_000, "rejax", 300, 6),
-    "minatar-100k": Workload(4, 6_000, "rejax", 100, None),
+    "minatar": Workload(4, 6_000, "rejax", 800, 6),
+    "minatar-100k": Workload(4, 6_000, "rejax", 800, None),
     "pqn": Workload(4, 32_768, "rejax", 4_096, 4),
     "atari": Workload(2, 1_600, "Stable-Baselines3", 300, 1.3),
 }

@@ -102,8 +102,9 @@ class Atari(Env):
 
 
 def _push(stack: jax.Array, screen: jax.Array) -> jax.Array:
-    rows, columns = (jnp.asarray(_area_weights(side), jnp.float32) for side in screen.shape)
-    small = jnp.linalg.multi_dot([rows, screen.astype(jnp.float32), columns.T], precision="highest")
+    rows, columns = (_area_weights(side).astype(np.float32) for side in screen.shape)
+    narrow = jnp.matmul(screen.astype(jnp.float32), columns.T, precision="highest")
+    small = jnp.matmul(rows, narrow, precision="highest")
     return jnp.concatenate([stack[1:], jnp.round(small).astype(jnp.uint8)[None]])
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from jaxrl_fa import vectors
 from jaxrl_fa.networks.products import matmul
 
+_MOST_PATCH_NUMBERS = 2**21
+
 
 class Conv(nn.Module):
     """`nn.Conv` with a square kernel and no padding: the same parameters and the same result.
@@ -33,7 +35,7 @@ class Conv(nn.Module):
         shape = self.size, self.size, x.shape[1 if self.channels_first else 3], self.features
         kernel = self.param("kernel", self.kernel_init, shape) * self.input_scale
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        y = jax.lax.platform_dependent(x, kernel, cpu=self._by_patches, default=self._native)
+        y = jax.lax.platform_dependent(x, kernel, cpu=self._on_cpu, default=self._native)
         return y + bias
 
     @nn.nowrap
@@ -42,6 +44,15 @@ class Conv(nn.Module):
         return jax.lax.conv_general_dilated(
             x.astype(kernel.dtype), kernel, (self.stride,) * 2, "VALID", dimension_numbers=layouts
         )
+
+    @nn.nowrap
+    def _on_cpu(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        if x.size * (self.size / self.stride) ** 2 < _MOST_PATCH_NUMBERS or len(x) % 2:
+            return self._by_patches(x, kernel)
+        # Patches that overflow the cache are slower to keep than to gather again for the gradient.
+        convolve = jax.checkpoint(lambda pair: self._by_patches(pair, kernel), prevent_cse=False)
+        y = jax.lax.map(convolve, x.reshape(-1, 2, *x.shape[1:]))
+        return y.reshape(len(x), *y.shape[2:])
 
     @nn.nowrap
     def _by_patches(self, x: jax.Array, kernel: jax.Array) -> jax.Array:

@@ -1,14 +1,13 @@
 """The fully connected torso."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
-from jaxrl_fa import checks, vectors
-from jaxrl_fa.networks.products import matmul
+from jaxrl_fa import checks
+from jaxrl_fa.networks.dense import dense
 from jaxrl_fa.transition import Obs, flatten
 
 
@@ -31,15 +30,6 @@ class MLP(nn.Module):
         batch = len(x)
         x = x[0] if batch == 1 else x  # products with a vector are faster
         for width in self.hidden:
-            x = nn.Dense(width, dot_general=_dot)(x)
+            x = dense(width)(x)
             x = self.activation(nn.LayerNorm()(x) if self.layer_norm else x)
         return x.reshape(batch, -1)
-
-
-def _dot(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
-    def on_cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
-        return matmul(vectors.barrier(x), kernel)  # the gradient shares this x
-
-    if x.ndim == 1:
-        return x @ kernel
-    return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=jnp.matmul)

@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 
 from jaxrl_fa.networks.conv import Conv
+from jaxrl_fa.networks.dense import WideDense
 from jaxrl_fa.networks.mlp import MLP
 
 
@@ -43,4 +44,5 @@ class Nature(nn.Module):
         first = Conv(32, 8, 4, input_scale=1 / 255, channels_first=True)
         for layer in first, Conv(64, 4, 2), Conv(64, 3):
             x = nn.relu(nn.LayerNorm()(layer(x)) if self.layer_norm else layer(x))
-        return MLP((512,), layer_norm=self.layer_norm)(x)
+        x = WideDense(512)(x.reshape(len(x), -1))
+        return nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)

@@ -20,19 +20,19 @@ def matmul(x: jax.Array, w: jax.Array) -> jax.Array:
 def _along_x(change: jax.Array, _: jax.Array, x: jax.Array, w: jax.Array) -> jax.Array:
     if x.size >= w.size:
         return change @ w
-    return _transposed(jnp.einsum("kf,kn->fn", w, _transposed(change)))
+    return transposed(jnp.einsum("kf,kn->fn", w, transposed(change)))
 
 
 def _along_w(change: jax.Array, y: jax.Array, x: jax.Array, w: jax.Array) -> jax.Array:
     if x.size > y.size + w.size:
-        return _transposed(jnp.einsum("fk,nk->fn", _transposed(change), x))
-    return jnp.einsum("kn,kf->nf", _transposed(x), change)
+        return transposed(jnp.einsum("fk,nk->fn", transposed(change), x))
+    return jnp.einsum("kn,kf->nf", transposed(x), change)
 
 
 matmul.defjvps(_along_x, _along_w)
 
 
-def _transposed(x: jax.Array) -> jax.Array:
+def transposed(x: jax.Array) -> jax.Array:
     """xᵀ, written out in memory."""
     if x.shape[1] % 512:
         return _settled(_settled(x).T)

@@ -43,14 +43,10 @@ def fits(jaxpr: core.Jaxpr) -> bool:
 
 def options(fused: bool, keep_barriers: bool) -> dict[str, Any]:
     """The CPU compiler's options for a loop."""
-    ynnpack = "xla_cpu_experimental_ynn_fusion_type"
     if fused:  # calls to the YNNPACK library cannot be part of a kernel
-        return {ynnpack: ""}
-    # Its sums are slow, because they write out their broadcast operands.
-    products_only = {ynnpack: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+        return {"xla_cpu_experimental_ynn_fusion_type": ""}
     # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
-    barriers = {"xla_disable_hlo_passes": "cse_barrier_expander"}
-    return products_only | (barriers if keep_barriers else {})
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
 
 
 def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
@@ -87,4 +83,4 @@ def _fits(equation: Any) -> bool:
 def _may_be_small_barrier(equation: Any) -> bool:
     if equation.primitive.name == "optimization_barrier":
         return sum(operand.aval.size for operand in equation.invars) < LARGE
-    return equation.primitive.name.startswith(("remat", "checkpoint"))  # which add barriers later
+    return bool(equation.params.get("prevent_cse"))  # `jax.checkpoint` adds its barriers later

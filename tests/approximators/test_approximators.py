@@ -7,7 +7,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import fitted_q, lspi, q_learning, sarsa
-from jaxrl_fa.networks import products
+from jaxrl_fa.networks import conv, dense, products
 from jaxrl_fa.prediction import td0
 from tests.support import CONTROL, KEY, LEARNERS, assert_close, configure, feed, stack, start, step
 
@@ -152,9 +152,11 @@ def test_sgd_reaches_the_closed_form():
         fa.fitting.least_squares(features, states, values[1:])
 
 
+@pytest.mark.parametrize("most", [0, 2**21], ids=["in pairs", "whole"])
 @pytest.mark.parametrize(("size", "stride"), [(8, 4), (4, 2), (3, 1), (3, 2)])
-def test_the_fast_convolution_equals_flaxs(size, stride):
-    x = jax.random.normal(KEY, (2, 19, 17, 3))
+def test_the_fast_convolution_equals_flaxs(size, stride, most, monkeypatch):
+    monkeypatch.setattr(conv, "_MOST_PATCH_NUMBERS", most)
+    x = jax.random.normal(KEY, (4, 19, 17, 3))
     ours, native = fa.networks.Conv(5, size, stride), nn.Conv(5, (size, size), stride, "VALID")
     params = native.init(KEY, x)
 
@@ -166,6 +168,16 @@ def test_the_fast_convolution_equals_flaxs(size, stride):
     for platform in "cpu", "cuda":
         text = jax.export.export(jax.jit(ours.apply), platforms=[platform])(params, x).mlir_module()
         assert ("stablehlo.convolution" in text) == (platform == "cuda")
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_wide_layer_is_a_dense_one_transposed(batch):
+    x, layer = np.random.default_rng(0).normal(size=(batch, 600)), dense.WideDense(7)
+    params = layer.init(KEY, x)
+    y, pull_back = jax.vjp(layer.apply, params, x)
+    kernel, (slopes, along_x) = params["params"]["kernel"], pull_back(y)
+    found = y, slopes["params"]["kernel"], along_x
+    assert_close(found, (x @ kernel.T, y.T @ x, y @ kernel), 1e-4)
 
 
 def test_a_convolution_takes_channels_first():
