@@ -15,7 +15,7 @@ from jaxrl_fa import catalogue
 from jaxrl_fa.control import dqn, sarsa, sarsa_lambda
 from jaxrl_fa.runner import devices
 
-SECONDS = 0.5
+SECONDS = 0.4
 TRAJECTORY = 64
 
 # The multiply-adds of a step: for each weight that one evaluation reads, and for every weight.
@@ -33,7 +33,7 @@ IDLE = types.SimpleNamespace(
 def rate_of(run, unit=1):
     """Steps a second of `run(steps)`, less what it costs at any length; the better of two."""
     run(unit)
-    fixed, steps = timing.seconds(lambda: run(unit))[0], 32 * unit
+    fixed, steps = timing.seconds(lambda: run(unit))[0], unit + max(unit, 32)
     while (elapsed := timing.seconds(functools.partial(run, steps))[0] - fixed) < SECONDS:
         steps = unit * int(steps / unit * min(1.5 * SECONDS / max(elapsed, 1e-3), 100) + 1)
     return (steps - unit) / min(elapsed, timing.seconds(lambda: run(steps))[0] - fixed)

@@ -32,6 +32,13 @@ _KNOWN = frozenset(
     """.split()  # noqa: SIM905
 )
 
+_LAPACK = frozenset(
+    """
+    cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr qr schur svd
+    triangular_solve tridiagonal tridiagonal_solve
+    """.split()  # noqa: SIM905
+)
+
 # Above this many multiplications, a product of two matrices is faster in a library.
 _SMALL_PRODUCT = 2048
 
@@ -52,6 +59,14 @@ def options(fused: bool, keep_barriers: bool) -> dict[str, Any]:
 def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
     """XLA makes a kernel of any loop over under 1 kB, and aborts if a barrier is left in it."""
     return not any(map(_may_be_small_barrier, cpu_equations(jaxpr)))
+
+
+def factorises(jaxpr: core.Jaxpr) -> bool:
+    """Whether the program calls LAPACK, which rules out `vmap`.
+
+    A batched call waits for XLA's thread pool from inside it, so one on each core is a deadlock.
+    """
+    return any(equation.primitive.name in _LAPACK for equation in cpu_equations(jaxpr))
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:

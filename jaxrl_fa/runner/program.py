@@ -28,11 +28,15 @@ def size_in_bytes(tree: Any) -> int:
 
 
 class Layout(NamedTuple):
-    """How the runs of a block are batched: side by side under `vmap`, or one after another."""
+    """How the runs of a block are batched: side by side under `vmap`, or one after another.
+
+    `spare` of its places are left as padding.
+    """
 
     runs: int
     vmapped: bool
     fused: bool
+    spare: int = 0
 
 
 class Program:
@@ -76,6 +80,7 @@ class Program:
             if "callback" in equation.primitive.name
         )
         self._fits_kernel = kernel.fits(stepped.jaxpr.jaxpr)
+        self._factorises = any(kernel.factorises(each.jaxpr.jaxpr) for each in traces)
         self.keeps_barriers = all(kernel.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
 
     @property
@@ -110,17 +115,18 @@ class Program:
             weights = self.weight_bytes
             width = _VMAP_WEIGHT_BYTES // max(weights * self.num_envs, 1)
             fused = self._fits_kernel
-            vmapped = not fused and not self.by_episodes and width > 1
+            vmapped = not fused and not self.by_episodes and width > 1 and not self._factorises
             most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(self.run))
         blocks = workers * math.ceil(runs / (workers * max(most, 1)))
         size = math.ceil(runs / blocks)
-        vmapped &= size > 1
-        if not vmapped and 2 * size_in_bytes(self.run) <= _BLOCK_BYTES:
-            size = max(size, 2)  # XLA unrolls a loop over one run, and may then round differently
-        return Layout(size, vmapped, fused)
+        if size == 1 and 2 * size_in_bytes(self.run) <= _BLOCK_BYTES:
+            # XLA unrolls a loop over one run, and may then round differently.
+            return Layout(2, vmapped=False, fused=fused, spare=1)
+        return Layout(size, vmapped and size > 1, fused)
 
     def compiled(self, layout: Layout) -> "Compiled":
         """The jitted functions, shared with any earlier program that computes the same."""
+        layout = layout._replace(spare=0)
         return _compiled(
             _Key((self.fingerprint, self._callbacks, self.by_episodes, layout), self, layout)
         )

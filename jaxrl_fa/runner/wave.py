@@ -64,17 +64,14 @@ class Wave:
         )
 
     def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
-        size = self._layout.runs
-        for number, first in enumerate(range(0, len(self.rows), size)):
+        size, used = self._layout.runs, self._layout.runs - self._layout.spare
+        for number, first in enumerate(range(0, len(self.rows), used)):
+            end = min(first + used, len(self.rows))
             index = np.arange(first, first + size) if size > 1 else np.int64(first)
             device = self._workers[number % len(self._workers)]
-            part = jax.tree.map(operator.itemgetter(np.minimum(index, len(self.rows) - 1)), columns)
-            leaves = build(
-                *jax.device_put((*part, index >= len(self.rows)), device, may_alias=False)
-            )
-            self._blocks.append(
-                _Block(self.rows[first : first + size], self._code.advance_on(device), leaves)
-            )
+            part = jax.tree.map(operator.itemgetter(np.minimum(index, end - 1)), columns)
+            leaves = build(*jax.device_put((*part, index >= end), device, may_alias=False))
+            self._blocks.append(_Block(self.rows[first:end], self._code.advance_on(device), leaves))
 
     def chunks(self) -> Iterator[None]:
         """Run to the end, and pause after each chunk."""

@@ -70,3 +70,19 @@ def test_a_users_barrier_in_a_small_loop_compiles(wrap):
     config = td0.Config(fa.Linear(fa.features.OneHot(1)), optimizer="adam")
     results = sweep(td0, config, loop(3.0), steps=4, policy="uniform", track={"reward": reward})
     assert (results.reward == 3).all()
+
+
+def program_of(learner, env, **options):
+    config, budget = fa.presets.config(learner, env), Budget.read(10, None, None, 10)
+    return Plan(learner, config, env, seeds=1, budget=budget, **options).programs[0][0]
+
+
+@pytest.mark.parametrize("name", ["lspi", "fitted-q", "dqn"])
+def test_runs_that_call_lapack_are_not_vmapped_which_could_deadlock(name):
+    layout = program_of(LEARNERS[name], "PuddleWorld").layout(16, 2, "cpu")
+    assert layout.vmapped == (name == "dqn")
+
+
+def test_as_many_runs_as_cores_get_a_core_each():
+    layout = program_of(LEARNERS["sarsa"], "PuddleWorld").layout(4, 4, "cpu")
+    assert layout.runs - layout.spare == 1
