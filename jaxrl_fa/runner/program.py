@@ -45,6 +45,8 @@ class Program:
     Attributes:
         run: the shapes of one `Run`.
         point: the shapes of the values at one point.
+        factorises: whether it calls LAPACK.
+        keeps_barriers: whether it can be compiled with its optimization barriers.
         fingerprint: a hash of all that a run computes.
     """
 
@@ -80,7 +82,7 @@ class Program:
             if "callback" in equation.primitive.name
         )
         self._fits_kernel = kernel.fits(stepped.jaxpr.jaxpr)
-        self._factorises = any(kernel.factorises(each.jaxpr.jaxpr) for each in traces)
+        self.factorises = any(kernel.factorises(each.jaxpr.jaxpr) for each in traces)
         self.keeps_barriers = all(kernel.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
 
     @property
@@ -115,7 +117,7 @@ class Program:
             weights = self.weight_bytes
             width = _VMAP_WEIGHT_BYTES // max(weights * self.num_envs, 1)
             fused = self._fits_kernel
-            vmapped = not fused and not self.by_episodes and width > 1 and not self._factorises
+            vmapped = not fused and not self.by_episodes and width > 1 and not self.factorises
             most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(self.run))
         blocks = workers * math.ceil(runs / (workers * max(most, 1)))
         size = math.ceil(runs / blocks)

@@ -1,5 +1,6 @@
 """A wave is as many runs as are in memory at once. Workers take turns at its blocks."""
 
+import contextlib
 import dataclasses
 import operator
 import time
@@ -9,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jaxrl_fa import checks
 from jaxrl_fa.runner import checkpoints, devices
@@ -76,7 +78,11 @@ class Wave:
     def chunks(self) -> Iterator[None]:
         """Run to the end, and pause after each chunk."""
         turns = _FIRST_TURNS
-        with ThreadPoolExecutor(len(self._workers)) as pool:
+        # Each worker has a core, and LAPACK's own threads would fight them for it.
+        limit = (
+            threadpool_limits(1, "blas") if self.program.factorises else contextlib.nullcontext()
+        )
+        with limit, ThreadPoolExecutor(len(self._workers)) as pool:
             while blocks := [
                 block for block in self._blocks if self.table.is_active(block.rows).any()
             ]:
