@@ -6,7 +6,10 @@ from common import landmark, panels, save
 import jaxrl_fa as fa
 from jaxrl_fa.control import sarsa
 
-results = mountain_car.sweep(sarsa, episodes=500, alphas=[0.1, 0.2, 0.5])
+# A run that rocks in the valley for ever would end its curve, so such an episode is cut short.
+env = fa.envs.make("MountainCar-v0", max_steps=10_000)
+results = mountain_car.sweep(sarsa, episodes=500, alphas=[0.1, 0.2, 0.5], env=env)
+print("episodes cut short:", int((results.episode_length == env.max_steps).sum()))
 for first, last, expected in (
     (1, 1, "1565 ± 54"),
     (100, 100, "140.5 ± 2.2"),

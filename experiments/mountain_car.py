@@ -12,13 +12,13 @@ def config(learner, **settings):
     return learner.Config(TILES, gamma=1, epsilon=0, **settings)
 
 
-def sweep(learner, episodes, alphas, grid=None, **settings):
+def sweep(learner, episodes, alphas, grid=None, env=ENV, **settings):
     """100 runs at each of some step sizes, which are given as the book does, times 8."""
     grid = (grid or {}) | {"step_size": {alpha: alpha / 8 for alpha in alphas}}
     return fa.sweep(
         learner,
         config(learner, **settings),
-        ENV,
+        env,
         seeds=size(100, 2),
         episodes=size(episodes, 2),
         grid=grid,

@@ -66,3 +66,9 @@ def test_a_users_calls_type_check_and_a_wrong_one_does_not(tmp_path, monkeypatch
     flags = ["--follow-imports=silent", "--ignore-missing-imports", "--allow-redefinition"]
     report, _, _ = mypy.api.run([*flags, "."])
     assert re.findall(r"(\w+)\.py:\d+: error", report) == ["wrong"], report
+
+
+def test_links_in_the_docs_lead_to_files():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
