@@ -24,7 +24,7 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.docs
-	$(BIN)/pdoc jaxrl_fa --docformat google --output-directory site
+	$(BIN)/python docs/build_api.py site
 
 verify: test
 	$(BIN)/python experiments/benchmarks/survey.py

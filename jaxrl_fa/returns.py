@@ -1,5 +1,6 @@
 """Targets: what a value estimate is moved toward. Gradients treat them as constants."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,6 +9,9 @@ from jax.typing import ArrayLike
 
 from jaxrl_fa import checks
 from jaxrl_fa.transition import Transition
+
+Steps = ArrayLike | Sequence[Any]
+"""A value for each step of a trajectory."""
 
 
 def one_step(transition: Transition, gamma: ArrayLike, next_value: ArrayLike) -> jax.Array:
@@ -29,12 +33,12 @@ def lambda_step(
 
 
 def lambda_returns(
-    rewards: ArrayLike,
-    next_values: ArrayLike,
+    rewards: Steps,
+    next_values: Steps,
     gamma: ArrayLike,
     lam: ArrayLike,
-    terminated: ArrayLike = False,
-    truncated: ArrayLike = False,
+    terminated: Steps = False,
+    truncated: Steps = False,
 ) -> jax.Array:
     """The λ-return from each step of a trajectory, which may hold several episodes.
 
@@ -64,11 +68,11 @@ def lambda_returns(
 
 
 def discounted_returns(
-    rewards: ArrayLike,
+    rewards: Steps,
     gamma: ArrayLike,
-    terminated: ArrayLike = False,
-    truncated: ArrayLike | None = None,
-    next_values: ArrayLike | None = None,
+    terminated: Steps = False,
+    truncated: Steps | None = None,
+    next_values: Steps | None = None,
 ) -> jax.Array:
     """G = R + γG′ (3.9) from each step. Without `next_values`, the last step is taken as terminal."""
     if truncated is not None and next_values is None:
