@@ -84,10 +84,8 @@ def _flatten(settings: Settings) -> tuple[list[Any], tuple[Any, ...]]:
 
 
 def _flatten_with_keys(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
-    keys, (leaves, static) = (
-        map(jax.tree_util.GetAttrKey, _names(type(settings))[0]),
-        _flatten(settings),
-    )
+    leaves, static = _flatten(settings)
+    keys = map(jax.tree_util.GetAttrKey, _names(type(settings))[0])
     return list(zip(keys, leaves, strict=True)), static
 
 

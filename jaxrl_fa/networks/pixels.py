@@ -40,9 +40,10 @@ class Nature(nn.Module):
 
     @nn.compact
     def __call__(self, obs: jax.Array) -> jax.Array:
-        x = obs
-        first = Conv(32, 8, 4, input_scale=1 / 255, channels_first=True)
-        for layer in first, Conv(64, 4, 2), Conv(64, 3):
-            x = nn.relu(nn.LayerNorm()(layer(x)) if self.layer_norm else layer(x))
-        x = WideDense(512)(x.reshape(len(x), -1))
-        return nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)
+        def activate(x: jax.Array) -> jax.Array:
+            return nn.relu(nn.LayerNorm()(x) if self.layer_norm else x)
+
+        x = activate(Conv(32, 8, 4, input_scale=1 / 255, channels_first=True)(obs))
+        x = activate(Conv(64, 4, 2)(x))
+        x = activate(Conv(64, 3)(x))
+        return activate(WideDense(512)(x.reshape(len(x), -1)))
