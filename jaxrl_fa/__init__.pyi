@@ -27,8 +27,9 @@ from .checks import InputError as InputError
 from .envs.playing import collect as collect
 from .runner.evaluation import evaluate as evaluate
 from .runner.evaluation import greedy_return as greedy_return
-from .runner.loading import load as load
-from .runner.loading import load_state as load_state
+from .runner.storage.loading import load as load
+from .runner.storage.loading import load_state as load_state
+from .runner.sweep import compile_for as compile_for
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
 from .transition import Transition as Transition

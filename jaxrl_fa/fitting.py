@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks, learner, linear_systems, optimizers
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import FeatureMap, matrix
@@ -74,17 +75,17 @@ def descend(
     batch_size = min(batch_size, len(targets))
     batches = len(targets) // batch_size
 
-    def step(state: S, index: jax.Array) -> tuple[S, None]:
+    def step(state: S, index: jax.Array) -> S:
         inputs = jax.tree.map(lambda leaf: leaf[index], (obs, action))
         gradient = state.config.approximator.loss_gradient(
             state.params, *inputs, lambda values: optax.l2_loss(values, targets[index]).mean()
         )
         state = state.ascend(-1.0, gradient if clip is None else clip(state, gradient))
-        return state.counting(batch_size) if advance_step else state, None
+        return state.counting(batch_size) if advance_step else state
 
     def epoch(state: S, key: jax.Array) -> tuple[S, None]:
         order = jax.random.permutation(key, len(targets))[: batches * batch_size]
-        return jax.lax.scan(step, state, order.reshape(batches, batch_size))
+        return xla.fold(step, state, order.reshape(batches, batch_size)), None
 
     return jax.lax.scan(epoch, state, jax.random.split(key, epochs))[0]
 

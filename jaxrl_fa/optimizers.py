@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import optax
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks, vectors
 from jaxrl_fa.vectors import Vector
 
@@ -53,7 +54,6 @@ def ascend(
     if optimizer == "sgd":  # optax would write out the zeros of a sparse direction
         return vectors.add(params, direction, step_size * error), opt_state
     gradient = vectors.add(vectors.zeros_like(params), direction, -error)
-    # Finishing every read of the weights first lets XLA update them in place.
-    gradient, params = vectors.barrier((gradient, params))
+    gradient, params = xla.finished((gradient, params))
     updates, opt_state = _build(optimizer, step_size).update(gradient, opt_state, params)
     return optax.apply_updates(params, updates), opt_state

@@ -3,7 +3,6 @@
 import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from jaxrl_fa import randomness
@@ -34,11 +33,7 @@ def epsilon_greedy(key: jax.Array, q: ArrayLike, epsilon: ArrayLike) -> jax.Arra
     chex.assert_rank(q, 1)
     bits = randomness.bits(key, 1 + len(q))
     explore = randomness.to_uniform(bits[0]) < epsilon
-    candidates = jnp.where(explore, is_legal(q), is_greedy(q))
-    # Each candidate draws a lot that ends in its own number, and the highest lot wins.
-    number = np.uint32(2 ** (len(q) - 1).bit_length() - 1)
-    lots = (bits[1:] & ~number) | np.arange(len(q), dtype=np.uint32)
-    return ((lots * candidates).max() & number).astype(jnp.int32)
+    return randomness.choice(bits[1:], jnp.where(explore, is_legal(q), is_greedy(q)))
 
 
 def expectation(q: jax.Array, probabilities: jax.Array) -> jax.Array:

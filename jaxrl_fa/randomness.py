@@ -43,6 +43,14 @@ def to_index(bits: jax.Array, size: ArrayLike) -> jax.Array:
     return (bits % jnp.maximum(size, 1).astype(jnp.uint32)).astype(jnp.int32)
 
 
+def choice(bits: jax.Array, candidates: jax.Array) -> jax.Array:
+    """The index of one of the true `candidates`, each as likely, given a uint32 value for each."""
+    # Each candidate draws a lot that ends in its own number, and the highest lot wins.
+    number = np.uint32(2 ** (len(candidates) - 1).bit_length() - 1)
+    lots = (bits & ~number) | np.arange(len(candidates), dtype=np.uint32)
+    return ((lots * candidates).max() & number).astype(jnp.int32)
+
+
 def split(key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """A key to use now, and a stream for `nth_key` whose type is the same for any kind of key."""
     now, stream = jax.random.split(key)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks
 from jaxrl_fa.settings import LEAF, Settings
 
@@ -66,6 +67,12 @@ def value_at(setting: float | Schedule, step: ArrayLike) -> jax.Array:
 def tick(clock: jax.Array, steps: int, period: ArrayLike) -> tuple[jax.Array, jax.Array]:
     """How many periods end within the next `steps` steps, and the clock after them."""
     return jnp.divmod(clock + steps, jnp.asarray(period, jnp.int32))
+
+
+def ticks_between(steps: int, period: ArrayLike) -> tuple[int, int]:
+    """The fewest and the most periods that `tick` can count, in any run."""
+    shortest, longest = xla.range_of(period, otherwise=(1, checks.MAX_COUNT))
+    return steps // longest, -(-steps // shortest)
 
 
 def or_schedule(check: checks.Check) -> checks.Check:

@@ -8,18 +8,10 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks
 
 Vector = Any
-
-# Indices are checked where they are made, so the inner loop does not pay to check them again.
-IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-
-LARGE = 1024
-"""Below this many numbers, a copy costs less than the `barrier` that would prevent it."""
-
-for_kernel = jax.make_user_context(False)
-"""On while the runner traces a loop that may become one CPU kernel, which can hold no scatter."""
 
 
 class Sparse(struct.PyTreeNode):
@@ -45,16 +37,6 @@ class Sparse(struct.PyTreeNode):
 
     __mul__, __add__ = __rmul__, __radd__
 
-    def padded(self) -> "Sparse":
-        """The same vector in at least two entries.
-
-        XLA merges a lone read or write into its neighbours, and then copies the whole table.
-        """
-        if self.indices.size > 1:
-            return self
-        indices, values = self.indices.reshape(1), self.values.reshape(1)
-        return Sparse(indices.repeat(2), jnp.pad(values, (0, 1)), self.size)
-
 
 class SparseGradient(Sparse):
     """A sparse vector in the `shape` of the weights, which `jax.tree.map` treats as its values alone.
@@ -79,12 +61,6 @@ def zeros_like(x: Vector) -> Vector:
     return jax.tree.map(jnp.zeros_like, x)
 
 
-def barrier(x: Vector) -> Vector:
-    """`x`, which XLA is to finish and store before it starts on anything that uses it."""
-    is_large = sum(leaf.size for leaf in jax.tree.leaves(x)) >= LARGE
-    return jax.lax.optimization_barrier(x) if is_large else x
-
-
 def _map_values(function: Callable[[jax.Array], Any], x: Vector) -> Vector:
     if isinstance(x, Sparse):
         return x.replace(values=function(x.values))
@@ -98,21 +74,12 @@ def scale(factor: ArrayLike, x: Vector) -> Vector:
 
 def keep_if(condition: ArrayLike, x: Vector) -> Vector:
     """`x` if the condition holds, and otherwise 0 even where `x` is NaN."""
-    return _map_values(lambda values: jnp.where(condition, values, 0), x)
-
-
-def take(array: jax.Array, indices: jax.Array) -> jax.Array:
-    """`array[..., indices]`, for indices that are known to be in range."""
-    if array.ndim == 2 and not for_kernel.value:  # under `vmap`, XLA is slow to gather columns
-        rows = array.shape[1] * jnp.arange(len(array), dtype=jnp.int32)
-        return take(array.reshape(-1), jnp.add.outer(rows, indices))
-    return array.at[..., indices].get(**IN_RANGE)
+    return xla.in_place(lambda x: _map_values(lambda values: jnp.where(condition, values, 0), x), x)
 
 
 def dot_rows(w: jax.Array, x: Sparse) -> jax.Array:
     """wᵀx, for a vector `w` or for each row of a matrix."""
-    x = x.padded()
-    return (take(w, x.indices.reshape(-1)) * x.values.reshape(-1)).sum(-1)
+    return xla.weighted_sum(w, x.indices, x.values)
 
 
 def dot(x: Vector, y: Vector) -> jax.Array:
@@ -127,36 +94,26 @@ def add(x: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
     """x + factor · y. A sparse `y` touches only its own entries of `x`."""
     y = y if factor is None else scale(factor, y)
     if isinstance(y, Sparse):
-        return _scatter(x, y, lambda flat, i, values: flat.at[i].add(values, **IN_RANGE))
+        _check_fits(x, y)
+        return xla.add_at(x, y.indices, y.values)
     for a, b in zip(jax.tree.leaves(x), jax.tree.leaves(y), strict=False):
         if jnp.shape(a) != jnp.shape(b):
             raise checks.InputError(
                 f"cannot add vectors of shapes {jnp.shape(a)} and {jnp.shape(b)}"
             )
-    return jax.tree.map(jnp.add, x, y)
+    return xla.in_place(lambda x: jax.tree.map(jnp.add, x, y), x)
 
 
 def overwrite(x: Vector, y: Vector) -> Vector:
     """`y` where it is not 0, and `x` elsewhere."""
     if not isinstance(y, Sparse):
         return jax.tree.map(lambda old, new: jnp.where(new != 0, new, old), x, y)
-
-    def write(flat: jax.Array, i: jax.Array, values: jax.Array) -> jax.Array:
-        return flat.at[i].set(overwrite(take(flat, i), values), **IN_RANGE)
-
-    return _scatter(x, y, write)
+    _check_fits(x, y)
+    return xla.overwrite_at(x, y.indices, y.values)
 
 
-def _scatter(x: jax.Array, y: Sparse, write: Callable[..., jax.Array]) -> jax.Array:
-    def entry_by_entry(flat: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
-        return jax.lax.scan(lambda flat, at: (write(flat, *at), None), flat, (indices, values))[0]
-
+def _check_fits(x: Vector, y: Sparse) -> None:
     if isinstance(x, Sparse) or x.size != y.size:
         raise checks.InputError(
             f"a sparse vector goes only into a dense one of its size, {y.size:,}"
         )
-    y = y.padded()
-    indices, values = y.indices.reshape(-1), y.values.reshape(-1).astype(x.dtype)
-    on_cpu = entry_by_entry if for_kernel.value else write
-    flat = jax.lax.platform_dependent(x.reshape(-1), indices, values, cpu=on_cpu, default=write)
-    return flat.reshape(x.shape)

@@ -1,7 +1,14 @@
+import os
+
 import hypothesis
 import jax
 import matplotlib
 import pytest
+
+from tests.support import force_accelerator_loop
+
+if os.environ.get("LOOP") == "accelerator":
+    force_accelerator_loop(setattr)
 
 matplotlib.use("agg")
 hypothesis.settings.register_profile(

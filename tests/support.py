@@ -9,6 +9,7 @@ import numpy as np
 
 import jaxrl_fa as fa
 from jaxrl_fa import catalogue
+from jaxrl_fa.runner.planning import devices, placement
 
 LEARNERS = {name: catalogue.learner(name) for name in catalogue.modules()}
 CONTROL = [name for name, learner in LEARNERS.items() if hasattr(learner, "act")]
@@ -130,6 +131,18 @@ def car_tiles():
 
 def sweep(*args, **kwargs):
     return fa.sweep(*args, progress=False, **kwargs)
+
+
+def force_accelerator_loop(patch):
+    """Give every sweep the loop for accelerators, on JAX's default devices. `patch` is a `setattr`."""
+
+    def layout(program, runs, workers, _in_step=True):
+        if workers.platform == "cpu" and program.factorises:  # LAPACK can deadlock under vmap
+            runs = 1
+        return placement.accelerator_layout(program, runs, workers)
+
+    patch(placement, "layout", layout)
+    patch(placement, "default_workers", lambda *_: devices.Workers.read(None))
 
 
 class Compilations:

@@ -13,7 +13,7 @@ import timing
 import jaxrl_fa as fa
 from jaxrl_fa import catalogue
 from jaxrl_fa.control import dqn, sarsa, sarsa_lambda
-from jaxrl_fa.runner import devices
+from jaxrl_fa.runner.planning import devices
 
 SECONDS = 0.4
 TRAJECTORY = 64
@@ -158,4 +158,4 @@ if __name__ == "__main__":
             print(
                 label, *(f"{k} {timing.rate(v)}" for k, v in found[label].items()), file=sys.stderr
             )
-    timing.report(cells=found, backend=devices.describe())
+    timing.report(cells=found, backend=str(devices.Workers.read(None)))

@@ -9,7 +9,8 @@ import timing
 
 import jaxrl_fa as fa
 from jaxrl_fa.prediction import lambda_return, monte_carlo
-from jaxrl_fa.runner import program
+from jaxrl_fa.runner.loop.blocks import Layout
+from jaxrl_fa.runner.planning import placement
 
 # Each pair is a job, and the same job with one thing made larger.
 PAIRS = {
@@ -52,8 +53,8 @@ def measure(name, seeds, steps, save=False, vmap=False, **settings):
         config, env = learner.Config(groups, gamma=1, max_episode_steps=2000), "RandomWalk1000"
     else:
         learner, config, env = ours.build(name)
-    if vmap:  # as on an accelerator; a CPU would take these runs one at a time
-        program.Program.layout = lambda *_: program.Layout(8, vmapped=True, fused=False)
+    if vmap:  # as in a user's own loop; a sweep would take these runs one at a time
+        placement.layout = lambda *_: Layout(8, vmapped=True)
     arguments = learner, config.replace(**settings), env
     warm_up = functools.partial(fa.sweep, *arguments, seeds=seeds, steps=1, progress=False)
     warm_up()

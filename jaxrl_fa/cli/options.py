@@ -51,6 +51,7 @@ class Options:
         policy: For prediction, the probability of each action, such as 0.3,0.7.
         behaviour: For off-policy prediction, the same for the policy that acts.
         greedy_episodes: Evaluate the greedy policy over this many episodes at each point.
+        device: cpu, gpu or tpu. By default, whichever should be faster.
         distributed: Share the runs among all processes of a Slurm or MPI job.
     """
 
@@ -75,6 +76,7 @@ class Options:
     policy: str | None = None
     behaviour: str | None = None
     greedy_episodes: int | None = None
+    device: str | None = None
     distributed: bool = False
 
 

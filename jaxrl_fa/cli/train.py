@@ -9,7 +9,7 @@ import jaxrl_fa as fa
 from jaxrl_fa import catalogue, checks
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.cli import output
-from jaxrl_fa.runner import grid as grids
+from jaxrl_fa.runner.planning import grid as grids
 
 
 def run(argv: Sequence[str]) -> None:
@@ -30,6 +30,7 @@ def run(argv: Sequence[str]) -> None:
         seeds=flags.seeds(options.seeds),
         out=options.out,
         grid=grid,
+        device=options.device,
         **_budget(options),
         **_measures(learner, env, config, grid, options),
     )

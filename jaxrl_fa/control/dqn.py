@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_fa import checks, learner, loops, returns, schedules
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, learner, returns, schedules
 from jaxrl_fa.approximators.base import pick
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, NumEnvs, Optimizer, StepSize
@@ -73,7 +74,7 @@ def update(state: State, transition: Transition) -> State:
 
     due, clock = schedules.tick(state.target_clock, transition.reward.size, config.target_period)
     tau = 1 - (1 - config.tau) ** due
-    target_params = loops.when(
+    target_params = xla.when(
         due > 0, lambda old: optax.incremental_update(state.params, old, tau), state.target_params
     )
     return state.replace(target_params=target_params, target_clock=clock)

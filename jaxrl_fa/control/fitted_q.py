@@ -4,7 +4,8 @@ from typing import Annotated
 
 import jax
 
-from jaxrl_fa import checks, fitting, learner, linear_systems, loops, randomness, returns
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, fitting, learner, linear_systems, randomness, returns
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Optimizer, StepSize
 from jaxrl_fa.transition import Obs, Transition
@@ -43,9 +44,8 @@ def update(state: State, transition: Transition) -> State:
     regressor's own for `fa.Regressor`, and minibatch SGD for the rest.
     """
     config, t = state.config, learner.read_batch(state, transition)
-    next_obs = jax.vmap(loops.select)(
-        t.terminated, t.obs, t.next_obs
-    )  # a regressor would refuse a NaN
+    # A regressor would refuse a NaN, which a terminal state may hold.
+    next_obs = jax.vmap(xla.select)(t.terminated, t.obs, t.next_obs)
     targets = returns.one_step(
         t, config.gamma, config.approximator.batch_values(state.params, next_obs).max(1)
     )

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import jax
 import jax.numpy as jnp
-import optax
 
-from jaxrl_fa import checks, fitting, learner, loops, randomness, returns, schedules, vectors
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, fitting, learner, randomness, returns, schedules, vectors
 from jaxrl_fa.control.q_learning import td_error
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, NumEnvs, Optimizer, StepSize
@@ -73,14 +73,12 @@ def update(state: State, transition: Transition) -> State:
     """
     rollout = state.rollout.add(transition)
     full = rollout.size == rollout.capacity
-    trained = loops.when(
-        full, lambda bare: _train(bare, rollout.records), state.replace(rollout=None)
-    )
-    return trained.replace(rollout=rollout.cleared(full))
+    state = xla.when(full, _train, state.replace(rollout=rollout), period=rollout.capacity)
+    return state.replace(rollout=rollout.cleared(full))
 
 
-def _train(state: State, rollout: Transition) -> State:
-    config = state.config
+def _train(state: State) -> State:
+    config, rollout = state.config, state.rollout.records
     batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[rollout.reward.ndim :]), rollout)
     in_parts = jax.tree.map(
         lambda leaf: leaf.reshape(config.minibatches, -1, *leaf.shape[1:]), batch.next_obs
@@ -105,6 +103,4 @@ def _train(state: State, rollout: Transition) -> State:
 
 def _clip(state: State, gradient: Vector) -> Vector:
     gradient = vectors.add(vectors.zeros_like(state.params), gradient)
-    return vectors.scale(
-        jnp.minimum(1, state.config.max_grad_norm / optax.tree.norm(gradient)), gradient
-    )
+    return vectors.scale(jnp.minimum(1, state.config.max_grad_norm / xla.norm(gradient)), gradient)

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_fa import checks, learner, loops, returns, schedules, traces, vectors
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, learner, returns, schedules, traces, vectors
 from jaxrl_fa.approximators import Neural
 from jaxrl_fa.control.q_lambda import kept_trace
 from jaxrl_fa.learner import act, predict
@@ -92,5 +93,5 @@ def _observe(state: State, t: Transition) -> State:
     return state.replace(
         reward_trace=traces.decay(total, state.config.gamma, t.done),
         reward_moments=state.reward_moments.add(total),
-        obs_moments=moments and loops.select(t.terminated, moments, moments.add(t.next_obs)),
+        obs_moments=moments and xla.select(t.terminated, moments, moments.add(t.next_obs)),
     )

@@ -9,6 +9,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from gymnax.environments.classic_control import mountain_car
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import randomness
 
 _MOVES = 0.05 * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
@@ -53,8 +54,9 @@ class PuddleWorld(environment.Environment):
             key, use = jax.random.split(carry[0])
             return key, jax.random.uniform(use, (2,))
 
-        _, position = jax.lax.while_loop(
-            lambda carry: carry[1].sum() >= 1.9, draw, (key, jnp.ones(2))
+        # One draw in 200 lands in the goal, so five in a row do once in 3 × 10¹¹ episodes.
+        _, position = xla.short_loop(
+            5, lambda _, carry: xla.when(carry[1].sum() >= 1.9, draw, carry), (key, jnp.ones(2))
         )
         return position, PuddleState(time=jnp.int32(0), position=position)
 

@@ -8,8 +8,8 @@ import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks, randomness
-from jaxrl_fa.vectors import take
 
 MAX_ENTRIES = 10**8
 
@@ -151,10 +151,10 @@ class _Sampler:
 
         def halve(i: jax.Array, entry: jax.Array) -> jax.Array:
             middle = entry + (self.width // 2 >> i).astype(jnp.int32)
-            return jnp.where(take(starts, middle) <= bits, middle, entry)
+            return jnp.where(xla.take(starts, middle) <= bits, middle, entry)
 
-        return jax.lax.fori_loop(0, self.width.bit_length() - 1, halve, row * self.width)
+        return xla.short_loop(self.width.bit_length() - 1, halve, row * self.width)
 
 
 def _entry(table: np.ndarray, index: jax.Array) -> jax.Array:
-    return take(jnp.asarray(table.ravel()), index)
+    return xla.take(jnp.asarray(table.ravel()), index)

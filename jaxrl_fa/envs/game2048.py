@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import randomness
 from jaxrl_fa.approximators import Afterstates, Linear, Masked
 from jaxrl_fa.envs.boards import BoardGame, BoardState, symmetries
 from jaxrl_fa.features import NTuple
-from jaxrl_fa.vectors import take
 
 SIX_TUPLES = ((0, 1, 2, 3, 4, 5), (4, 5, 6, 7, 8, 9), (0, 1, 2, 4, 5, 6), (4, 5, 6, 8, 9, 10))
 """The tuples of Yeh et al. (2016), which take 268 MB of weights."""
@@ -49,13 +49,15 @@ _LINE_OF, _PLACE_OF = np.divmod(np.argsort(_LINES.reshape(4, 16)).astype(np.int3
 def _slide(board: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each line of each action as packed bits, and its entry in `_RESULTS`."""
     lines = (jnp.clip(board.astype(jnp.int32), 0, 15) @ _PACK).reshape(4, 4)
-    return lines, take(jnp.asarray(_RESULTS), lines)
+    return lines, xla.take(jnp.asarray(_RESULTS), lines)
 
 
 def move(board: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The board after sliding and before the new tile, and the score of the merges."""
     results = _slide(board)[1][action]
-    cells = take(results, jnp.asarray(_LINE_OF)[action]) >> jnp.asarray(4 * _PLACE_OF)[action] & 15
+    cells = (
+        xla.take(results, jnp.asarray(_LINE_OF)[action]) >> jnp.asarray(4 * _PLACE_OF)[action] & 15
+    )
     return cells, 4 * (results >> 16).sum(dtype=jnp.int32)
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, loops
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import FixedPolicy, fixed_policy
 from jaxrl_fa.envs.registry import make
@@ -77,7 +78,7 @@ def trajectory(
             truncated=out.truncated,
         )
         restart = lambda now: env.restart(nth_key(restart_key, t), now[0])  # noqa: E731
-        position = loops.when(out.terminated | out.truncated, restart, (out.state, out.obs))
+        position = xla.when(out.terminated | out.truncated, restart, (out.state, out.obs))
         faults = {fault: found | faults[fault] for fault, found in policy.faults(obs).items()}
         return position, faults, (env_state, transition)
 

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxrl_fa import checks, loops, returns
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, returns
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import GradientConfig
 from jaxrl_fa.learner.state import State
@@ -59,10 +60,9 @@ class EpisodeState(State):
         def back(i: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             position = due - 1 - i
             result = self._return(self.episode.get(position), lam, carry[1])
-            targets = carry[0].at[position].set(result, mode="drop", wrap_negative_indices=False)
-            return targets, result
+            return xla.put(carry[0], position, result), result
 
-        targets, _ = loops.repeat(due, back, (self.targets, jnp.zeros(())))
+        targets, _ = xla.repeat(due, back, (self.targets, jnp.zeros(())))
         state = self.ascend_repeatedly(
             due, lambda state, i: state._toward(self.episode.get(i), targets[i])
         )
@@ -77,10 +77,10 @@ class EpisodeState(State):
             state = self.replace(params=carry[0], opt_state=carry[1])
             t = self.episode.get(due - 1 - i)
             result = state._return(t, lam, carry[2])
-            state = state.ascend(*state._toward(t, result), only_if=i < due)
+            state = state.ascend(*state._toward(t, result))
             return state.params, state.opt_state, result
 
-        params, opt_state, _ = loops.repeat(due, back, (self.params, self.opt_state, jnp.zeros(())))
+        params, opt_state, _ = xla.repeat(due, back, (self.params, self.opt_state, jnp.zeros(())))
         return self.replace(
             params=params, opt_state=opt_state, episode=self.episode.cleared(due > 0)
         )

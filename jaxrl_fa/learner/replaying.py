@@ -72,7 +72,9 @@ class ReplayState(State):
             train_clock=clock,
         )
         return state.ascend_repeatedly(
-            due, lambda state, i: (-1.0, loss_gradient(state, randomness.nth_key(self.key, i)))
+            due,
+            lambda state, i: (-1.0, loss_gradient(state, randomness.nth_key(self.key, i))),
+            between=schedules.ticks_between(new, self.config.train_period),
         )
 
     def faults(self, transition: Transition) -> dict[str, jax.Array]:

@@ -9,7 +9,8 @@ import optax
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxrl_fa import checks, loops, optimizers, policies, schedules, vectors
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, optimizers, policies, schedules, vectors
 from jaxrl_fa.approximators.base import Action
 from jaxrl_fa.learner import reading
 from jaxrl_fa.transition import Obs, Transition, as_arrays
@@ -140,26 +141,37 @@ class State(BaseState):
             config, key, obs, num_actions, params=lambda w: w, opt_state=opt_state, **fields
         )
 
-    def ascend(self, error: ArrayLike, direction: Vector, only_if: jax.Array | None = None) -> Self:
+    def ascend(self, error: ArrayLike, direction: Vector) -> Self:
         """w ← w + α · error · direction, through the optimiser if there is one."""
         optimizer = getattr(self.config, "optimizer", "sgd")
-        if only_if is not None and optimizer == "sgd":  # a step of 0 keeps sparse updates sparse
-            return self.ascend(jnp.where(only_if, error, 0), vectors.keep_if(only_if, direction))
-        old = self.params, self.opt_state
-        new = optimizers.ascend(optimizer, self.step_size, *old, jnp.asarray(error), direction)
-        params, opt_state = new if only_if is None else loops.select(only_if, new, old)
+        params, opt_state = optimizers.ascend(
+            optimizer, self.step_size, self.params, self.opt_state, jnp.asarray(error), direction
+        )
         return self.replace(params=params, opt_state=opt_state)
 
     def ascend_repeatedly(
-        self, count: ArrayLike, step: Callable[[Self, jax.Array], tuple[ArrayLike, Vector]]
+        self,
+        count: ArrayLike,
+        step: Callable[[Self, jax.Array], tuple[ArrayLike, Vector]],
+        *,
+        between: tuple[int, int] | None = None,
+        usually: int = 0,
     ) -> Self:
-        """`count` steps in a row; `step(state, i)` gives the error and direction of the i-th."""
+        """`count` steps in a row; `step(state, i)` gives the error and direction of the i-th.
+
+        What is known of `count` beforehand spares an accelerator its waits.
+
+        Args:
+            between: the lowest `count` that is common, and the highest that is possible.
+            usually: if nothing bounds it closely, a number that `count` seldom passes.
+        """
 
         def turn(i: jax.Array, learnt: tuple[Vector, Any]) -> tuple[Vector, Any]:
             state = self.replace(params=learnt[0], opt_state=learnt[1])
-            is_due = None if isinstance(count, int) else loops.in_this_run(i < count)
-            state = state.ascend(*step(state, i), only_if=is_due)
+            state = state.ascend(*step(state, i))
             return state.params, state.opt_state
 
-        params, opt_state = loops.repeat(count, turn, (self.params, self.opt_state))
+        params, opt_state = xla.repeat(
+            count, turn, (self.params, self.opt_state), between=between, usually=usually
+        )
         return self.replace(params=params, opt_state=opt_state)

@@ -27,9 +27,7 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, obs: Obs) -> jax.Array:
         x = jax.vmap(flatten)(obs)
-        batch = len(x)
-        x = x[0] if batch == 1 else x  # products with a vector are faster
         for width in self.hidden:
             x = dense(width)(x)
             x = self.activation(nn.LayerNorm()(x) if self.layer_norm else x)
-        return x.reshape(batch, -1)
+        return x

@@ -75,7 +75,8 @@ def update(state: State, transition: Transition) -> State:
         error = target - state.value(visit.obs, visit.action)
         return visit.ratio * error, state.gradient(visit.obs, visit.action)
 
-    return state.ascend_repeatedly(due, step).replace(window=window, waiting=waiting - due)
+    state = state.ascend_repeatedly(due, step, usually=1)
+    return state.replace(window=window, waiting=waiting - due)
 
 
 def _visit(t: Transition) -> Visit:

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks
 from jaxrl_fa.replay.ring import storable
-from jaxrl_fa.vectors import IN_RANGE
 
 
 class Frames(struct.PyTreeNode):
@@ -52,10 +52,10 @@ class Frames(struct.PyTreeNode):
         obs, next_obs = (x.reshape(len(envs), self.stack, -1) for x in (obs, next_obs))
         slots = (start[:, None] + jnp.arange(self.stack + 1)) % self.length
         frames = jnp.concatenate([obs, next_obs[:, -1:]], axis=1)
-        tape = self.tape.at[envs[:, None], slots].set(frames, **IN_RANGE)
+        tape = xla.put(self.tape, (envs[:, None], slots), frames)
         return self.replace(tape=tape, end=(start + self.stack + 1) % self.length), start
 
     def window(self, start: jax.Array, env: jax.Array) -> jax.Array:
         """The observations that begin at `start` on the tapes of `env`."""
         slots = (start[:, None] + jnp.arange(self.stack)) % self.length
-        return self.tape.at[env[:, None], slots].get(**IN_RANGE).reshape(-1, *self.obs_shape)
+        return xla.get(self.tape, (env[:, None], slots)).reshape(-1, *self.obs_shape)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks
 from jaxrl_fa.transition import as_arrays
-from jaxrl_fa.vectors import IN_RANGE
 
 
 class Ring(struct.PyTreeNode):
@@ -36,10 +36,7 @@ class Ring(struct.PyTreeNode):
         """The ring with one more record, which replaces the oldest once it is full."""
 
         def write(column: jax.Array, value: jax.Array) -> jax.Array:
-            value = storable(value, column.shape[1:], column.dtype)
-            return jax.lax.dynamic_update_index_in_dim(
-                column, value, self.cursor, 0, allow_negative_indices=False
-            )
+            return xla.put(column, self.cursor, storable(value, column.shape[1:], column.dtype))
 
         return self.replace(
             records=jax.tree.map(write, self.records, as_arrays(record)),
@@ -56,7 +53,7 @@ class Ring(struct.PyTreeNode):
     def get(self, position: ArrayLike, *within: ArrayLike) -> Any:
         """The records at some positions, from 0 for the oldest; `within` indexes their first axes."""
         index = (self.cursor - self.size + position) % self.capacity, *within
-        return jax.tree.map(lambda column: column.at[index].get(**IN_RANGE), self.records)
+        return jax.tree.map(lambda column: xla.get(column, index), self.records)
 
 
 def storable(value: jax.Array, shape: tuple[int, ...], dtype: Any) -> jax.Array:

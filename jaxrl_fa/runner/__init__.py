@@ -1,1 +1,1 @@
-"""Running experiments: the loop, grids, devices and saving."""
+"""Running experiments: `sweep` and `train`, over planning, the loop, execution and storage."""

@@ -12,11 +12,15 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jaxrl_fa import checks
-from jaxrl_fa.runner import batches, hosts, schedule
-from jaxrl_fa.runner.budget import Budget
-from jaxrl_fa.runner.folder import Folder
-from jaxrl_fa.runner.plan import Plan
-from jaxrl_fa.runner.results import Table
+from jaxrl_fa.runner.execution.schedule import Schedule
+from jaxrl_fa.runner.execution.wave import Wave
+from jaxrl_fa.runner.loop import batches
+from jaxrl_fa.runner.loop.blocks import code_for
+from jaxrl_fa.runner.planning import hosts, placement
+from jaxrl_fa.runner.planning.budget import Budget
+from jaxrl_fa.runner.planning.plan import Plan
+from jaxrl_fa.runner.storage.folder import Folder
+from jaxrl_fa.runner.storage.table import Table
 
 STEP_LIMIT = 1_000_000
 
@@ -40,6 +44,7 @@ def sweep(
     checkpoint_seconds: float | None = None,
     callback: Callable[[xr.Dataset], Any] | None = None,
     progress: bool = True,
+    device: Any = None,
 ) -> xr.Dataset:
     """Run a learner for every seed at every setting of a grid, on all cores or devices.
 
@@ -69,6 +74,9 @@ def sweep(
             is slow.
         callback: called after each chunk with the results so far, for your own logger.
         progress: whether to show a progress bar.
+        device: "cpu", "gpu" or "tpu", or a JAX device, or a list of them. By default a small
+            linear sweep takes the host's cores and any other the accelerators, and a resumed
+            sweep stays where it began.
 
     Returns:
         A Dataset over the grid's names, `seed`, and `episode` or `step`. It holds
@@ -86,6 +94,7 @@ def sweep(
         track=track,
         policy=policy,
         behaviour=behaviour,
+        device=device,
     )
     if checkpoint_seconds is not None:
         checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
@@ -113,7 +122,7 @@ def _run(
     callback: Callable[[xr.Dataset], Any] | None,
     progress: bool,
 ) -> xr.Dataset:
-    table, attrs = plan.table(), plan.attrs()
+    table, attrs = Table(plan.coordinates, plan.point), plan.attrs()
     console = Console(
         stderr=True,
         force_jupyter=False,  # a live bar there needs ipywidgets
@@ -131,7 +140,7 @@ def _run(
             if callback is not None:
                 callback(table.dataset(attrs))
 
-        schedule.run(plan, table, folder, checkpoint_seconds, report)
+        Schedule(plan, table, folder, checkpoint_seconds, report).run()
         bar.update(task, completed=1)
     results = table.dataset(attrs)
     if folder is not None:
@@ -150,18 +159,63 @@ def train(
     policy: Any = None,
     behaviour: Any = None,
     step_limit: float = STEP_LIMIT,
+    device: Any = None,
 ) -> Any:
     """The learner's state after one run: the run that `fa.sweep` would make with this seed."""
     budget = Budget.read(steps, episodes, None, step_limit)
     plan = Plan(
-        learner, config, env, seeds=[seed], budget=budget, policy=policy, behaviour=behaviour
+        learner,
+        config,
+        env,
+        seeds=[seed],
+        budget=budget,
+        policy=policy,
+        behaviour=behaviour,
+        device=device,
     )
-    table = plan.table()
-    wave = plan.start(np.arange(1), table)
+    table = Table(plan.coordinates, plan.point)
+    wave = Wave(plan, np.arange(1), table)
+    wave.start()
     for _ in wave.chunks():
         pass
     _warn_about_stopped_runs(table.dataset({}), plan.budget)
     return batches.unwrap(wave.first_run().state)
+
+
+def compile_for(
+    device: Any,
+    learner: Any,
+    config: Any,
+    env: Any,
+    *,
+    seeds: int | Iterable[int] = 1,
+    steps: float | None = None,
+    episodes: float | None = None,
+    points: int | None = None,
+    step_limit: float = STEP_LIMIT,
+    **options: Any,
+) -> jax.stages.Compiled:
+    """The compiled loop that `fa.sweep` would run on a device, for one block of its runs.
+
+    Nothing is run. `.memory_analysis()` of the result gives its memory needs, and `.as_text()`
+    its kernels. On an accelerator a block is all the runs that the device holds at once.
+
+    Args:
+        device: as for `fa.sweep`. It may also be one that can only be compiled for, from
+            `jax.experimental.topologies`; that is taken to have room for every run.
+        options: `grid`, `measure`, `track`, `policy` and `behaviour`, as for `fa.sweep`.
+    """
+    budget = Budget.read(steps, episodes, points, step_limit)
+    plan = Plan(learner, config, env, seeds=seeds, budget=budget, device=device, **options)
+    if len(plan.programs) > 1:
+        raise checks.InputError(
+            f"this grid changes shapes or static fields, so it needs {len(plan.programs)} programs; "
+            "compile for one of those settings at a time"
+        )
+    program = plan.programs[0][0]
+    runs = placement.wave_size(program, plan.runs, plan.workers)
+    layout = placement.layout(program, runs, plan.workers)
+    return code_for(program, layout).advance_on(plan.workers.devices[0])
 
 
 def _fraction_done(table: Table, budget: Budget) -> float:

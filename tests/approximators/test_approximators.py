@@ -6,8 +6,9 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
 import jaxrl_fa as fa
+from jaxrl_fa._xla import convolution, products
 from jaxrl_fa.control import fitted_q, lspi, q_learning, sarsa
-from jaxrl_fa.networks import conv, dense, products
+from jaxrl_fa.networks import dense
 from jaxrl_fa.prediction import td0
 from tests.support import CONTROL, KEY, LEARNERS, assert_close, configure, feed, stack, start, step
 
@@ -155,7 +156,7 @@ def test_sgd_reaches_the_closed_form():
 @pytest.mark.parametrize("most", [0, 2**21], ids=["in pairs", "whole"])
 @pytest.mark.parametrize(("size", "stride"), [(8, 4), (4, 2), (3, 1), (3, 2)])
 def test_the_fast_convolution_equals_flaxs(size, stride, most, monkeypatch):
-    monkeypatch.setattr(conv, "_MOST_PATCH_NUMBERS", most)
+    monkeypatch.setattr(convolution, "_MOST_PATCH_NUMBERS", most)
     x = jax.random.normal(KEY, (4, 19, 17, 3))
     ours, native = fa.networks.Conv(5, size, stride), nn.Conv(5, (size, size), stride, "VALID")
     params = native.init(KEY, x)
@@ -193,7 +194,7 @@ def test_a_convolution_takes_channels_first():
 def test_the_fast_product_has_the_gradient_of_a_product(n, k, f):
     rng = np.random.default_rng(0)
     x, w, slope = (rng.normal(size=shape).astype("f4") for shape in ((n, k), (k, f), (n, f)))
-    y, pull_back = jax.vjp(products.matmul, x, w)
+    y, pull_back = jax.vjp(products.cpu_matmul, x, w)
     assert_close((y, *pull_back(slope)), (x @ w, slope @ w.T, x.T @ slope), 1e-3)
 
 

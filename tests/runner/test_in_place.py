@@ -2,6 +2,7 @@
 
 import functools
 import re
+import types
 
 import jax
 import numpy as np
@@ -9,17 +10,22 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa.prediction import td0
-from jaxrl_fa.runner.budget import Budget
-from jaxrl_fa.runner.plan import Plan
+from jaxrl_fa.runner.planning import placement
+from jaxrl_fa.runner.planning.budget import Budget
+from jaxrl_fa.runner.planning.devices import Workers
+from jaxrl_fa.runner.planning.plan import Plan
 from tests.support import KEY, LEARNERS, configure, loop, scan, stack, start, step, sweep
 
 LARGE = 50_021
 NAMES = ["td0", "n-step-td", "monte-carlo", "sarsa", "q-learning", "expected-sarsa", "replay-td"]
 NAMES += ["gradient-td", "differential-sarsa"]
+TRACES = ["td-lambda", "sarsa-lambda", "q-lambda", "emphatic-td", "true-online-td"]
 
-pytestmark = pytest.mark.skipif(
-    jax.default_backend() != "cpu", reason="this is about XLA's CPU code"
-)
+
+@pytest.fixture(autouse=True)
+def on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
 
 
 def copies_in_loops(compiled):
@@ -38,15 +44,25 @@ TRACK = {"delta": td0.td_error, "value": lambda state, t: td0.predict(state, t.o
 
 
 @pytest.mark.parametrize(
-    ("name", "track"), [*((name, {}) for name in [*NAMES, "dqn"]), ("td0", TRACK), ("sarsa", TRACK)]
+    ("name", "track"),
+    [*((name, {}) for name in [*NAMES, *TRACES, "dqn"]), ("td0", TRACK), ("sarsa", TRACK)],
 )
 def test_a_sweep_updates_in_place(name, track):
     policy = None if hasattr(LEARNERS[name], "act") else "uniform"
-    options = {"budget": Budget.read(10, None, None, 10), "policy": policy, "track": track}
-    plan = Plan(LEARNERS[name], config_of(name), "AccessControl", seeds=1, **options)
-    program = plan.programs[0][0]
-    assert not copies_in_loops(
-        program.compiled(program.layout(1, 1, "cpu")).advance_on(jax.devices()[0])
+    options = {"steps": 10, "policy": policy, "track": track}
+    compiled = fa.compile_for("cpu", LEARNERS[name], config_of(name), "AccessControl", **options)
+    assert not copies_in_loops(compiled)
+
+
+def test_a_rule_that_reads_its_old_weights_after_writing_is_seen_to_copy():
+    def update(state, t):
+        new = td0.update(state, t)
+        return new.replace(params=new.params.at[0].add(state.params @ new.params))
+
+    learner = types.SimpleNamespace(init=td0.init, update=update, predict=td0.predict)
+    options = {"steps": 10, "policy": "uniform"}
+    assert copies_in_loops(
+        fa.compile_for("cpu", learner, config_of("td0"), "AccessControl", **options)
     )
 
 
@@ -72,6 +88,12 @@ def test_a_users_barrier_in_a_small_loop_compiles(wrap):
     assert (results.reward == 3).all()
 
 
+def cores(count):
+    workers = Workers.read("cpu")
+    workers.devices = workers.devices[:1] * count
+    return workers
+
+
 def program_of(learner, env, **options):
     config, budget = fa.presets.config(learner, env), Budget.read(10, None, None, 10)
     return Plan(learner, config, env, seeds=1, budget=budget, **options).programs[0][0]
@@ -79,10 +101,10 @@ def program_of(learner, env, **options):
 
 @pytest.mark.parametrize("name", ["lspi", "fitted-q", "dqn"])
 def test_runs_that_call_lapack_are_not_vmapped_which_could_deadlock(name):
-    layout = program_of(LEARNERS[name], "PuddleWorld").layout(16, 2, "cpu")
+    layout = placement.layout(program_of(LEARNERS[name], "PuddleWorld"), 16, cores(2))
     assert layout.vmapped == (name == "dqn")
 
 
 def test_as_many_runs_as_cores_get_a_core_each():
-    layout = program_of(LEARNERS["sarsa"], "PuddleWorld").layout(4, 4, "cpu")
+    layout = placement.layout(program_of(LEARNERS["sarsa"], "PuddleWorld"), 4, cores(4))
     assert layout.runs - layout.spare == 1

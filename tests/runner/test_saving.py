@@ -18,7 +18,8 @@ import xarray as xr
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, fitted_q, sarsa_lambda
 from jaxrl_fa.prediction import td0
-from jaxrl_fa.runner import archive, wave
+from jaxrl_fa.runner.execution import wave
+from jaxrl_fa.runner.storage import archive
 from tests.runner import worker
 from tests.support import Compilations, assert_close, car_tiles, loop, sweep
 
@@ -58,7 +59,7 @@ def test_more_steps_and_seeds_run_only_what_is_new_and_equal_one_long_sweep(
     monkeypatch.setattr(
         wave.Wave,
         "start",
-        lambda self, configs, seeds: started.extend(seeds) or start(self, configs, seeds),
+        lambda self: started.extend(self.plan.members(self.rows)[1]) or start(self),
     )
     more = worker.sweep(kind, seeds=[5, 4, 0], steps=100, out=tmp_path)
     assert (started, more.seed.values.tolist()) == ([5, 4], [5, 4, 0])
@@ -252,7 +253,7 @@ def test_a_trained_state_loads(learner, tmp_path):
 def assert_each_seed_is_as_it_is_alone(prefix):
     for kind in KINDS:
         alone = xr.concat(
-            [worker.sweep(kind, seeds=[seed], steps=100) for seed in range(7)], "seed"
+            [worker.sweep(kind, seeds=[seed], steps=100, device="cpu") for seed in range(7)], "seed"
         )
         tolerance = 0 if kind == "linear" else 1e-5
         xr.testing.assert_allclose(fa.load(f"{prefix}-{kind}.nc"), alone, rtol=0, atol=tolerance)
@@ -269,7 +270,7 @@ def test_seven_seeds_on_four_devices(tmp_path):
 
 
 def test_two_processes_share_a_sweep_that_one_began(tmp_path):
-    worker.sweep("linear", seeds=2, steps=55, out=tmp_path / "linear")
+    worker.sweep("linear", seeds=2, steps=55, out=tmp_path / "linear", device="cpu")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

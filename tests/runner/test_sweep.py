@@ -8,10 +8,13 @@ import pytest
 import xarray as xr
 
 import jaxrl_fa as fa
+from jaxrl_fa._xla import cpu
 from jaxrl_fa.control import dqn, q_learning, sarsa, sarsa_lambda
 from jaxrl_fa.envs import FiniteMDP
 from jaxrl_fa.prediction import monte_carlo, td0
-from jaxrl_fa.runner import devices, kernel, program, wave
+from jaxrl_fa.runner.execution import wave
+from jaxrl_fa.runner.loop.blocks import Layout
+from jaxrl_fa.runner.planning import devices, placement
 from tests.support import KEY, Compilations, assert_close, car_tiles, loop, sweep
 
 TABLE = fa.Linear(fa.features.OneHot(1))
@@ -53,12 +56,12 @@ def test_a_run_depends_on_its_seed_alone(budget, change, monkeypatch):
         monkeypatch.setattr(wave, "_CHUNK_SECONDS", 0)
         monkeypatch.setattr(wave, "_FIRST_TURNS", 7)
     elif change == "waves":
-        monkeypatch.setattr(wave, "capacity", lambda _: 3)
+        monkeypatch.setattr(placement, "wave_size", lambda *_: 3)
     elif change == "no kernel":
-        monkeypatch.setattr(kernel, "fits", lambda _: False)
-        monkeypatch.setattr(program, "_VMAP_WEIGHT_BYTES", 0)
+        monkeypatch.setattr(cpu, "fits", lambda _: False)
+        monkeypatch.setattr(placement, "_VMAP_WEIGHT_BYTES", 0)
     else:
-        monkeypatch.setattr(program.Program, "layout", lambda *_: program.Layout(4, True, False))
+        monkeypatch.setattr(placement, "layout", lambda *_: Layout(4, True, False))
     other = sweep(sarsa_lambda, config, env, **options)
     usual = usual.sel(seed=other.seed, lam=other.lam)
     if change in ("no kernel", "vmap"):  # other code may round differently, and chaos does the rest
@@ -78,8 +81,8 @@ def test_every_layout_gives_the_same_whole_curves_and_last_states(learner, monke
         "track": {"reward": lambda _, t: t.reward},
     }
     usual = sweep(learner, config, "RandomWalk19", **options)
-    for layout in program.Layout(3, True, False), program.Layout(2, False, False):
-        monkeypatch.setattr(program.Program, "layout", lambda *_, layout=layout: layout)
+    for layout in Layout(3, True, False), Layout(2, False, False):
+        monkeypatch.setattr(placement, "layout", lambda *_, layout=layout: layout)
         xr.testing.assert_allclose(
             usual, sweep(learner, config, "RandomWalk19", **options), atol=1e-5
         )
@@ -380,7 +383,7 @@ def test_the_callback_sees_results_grow(monkeypatch):
 
 
 def test_a_run_that_cannot_fit_is_refused_with_its_sizes(monkeypatch):
-    monkeypatch.setattr(devices, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(devices.Workers, "free_memory", lambda _: 10**9)
     with pytest.raises(fa.InputError, match=r"needs 4\.2 GB, but only 1\.0 GB.*state.replay"):
         sweep(
             dqn,

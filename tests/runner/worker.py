@@ -1,6 +1,7 @@
 """Sweeps for the tests that need a process of their own: `python -m tests.runner.worker ...`."""
 
 import json
+import os
 import sys
 
 import jax
@@ -40,8 +41,12 @@ if __name__ == "__main__":
             cluster_detection_method="deactivate",
             coordinator_bind_address=address,
         )
+    if os.environ.get("LOOP") == "accelerator":
+        from tests.support import force_accelerator_loop
+
+        force_accelerator_loop(setattr)
     if job.pop("small_chunks", False):
-        from jaxrl_fa.runner import wave
+        from jaxrl_fa.runner.execution import wave
 
         wave._CHUNK_SECONDS = 0
         job["callback"] = lambda _: print("chunk", flush=True)

@@ -1,0 +1,38 @@
+"""Every workaround for the compiler, each behind a name that says what it achieves.
+
+Each equals a plain form that its docstring gives. Putting that in its place would make things
+slower, never wrong, and would touch no other folder.
+"""
+
+from jaxrl_fa._xla.control_flow import in_any_run, repeat, short_loop, when
+from jaxrl_fa._xla.convolution import convolve
+from jaxrl_fa._xla.indexing import add_at, get, overwrite_at, put, take, weighted_sum
+from jaxrl_fa._xla.masking import in_place, only_if, select
+from jaxrl_fa._xla.ordering import after, finished
+from jaxrl_fa._xla.packing import fold, norm
+from jaxrl_fa._xla.products import matmul, matmul_by_rows
+from jaxrl_fa._xla.target import range_of
+
+__all__ = [
+    "add_at",
+    "after",
+    "convolve",
+    "finished",
+    "fold",
+    "get",
+    "in_any_run",
+    "in_place",
+    "matmul",
+    "matmul_by_rows",
+    "norm",
+    "only_if",
+    "overwrite_at",
+    "put",
+    "range_of",
+    "repeat",
+    "select",
+    "short_loop",
+    "take",
+    "weighted_sum",
+    "when",
+]

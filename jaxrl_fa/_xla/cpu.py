@@ -1,0 +1,101 @@
+"""Steering XLA's CPU compiler, above all to compile a whole loop into one kernel.
+
+XLA's CPU runtime launches each operation by itself, which costs more than all the arithmetic of
+a linear learner. An experimental attribute makes it emit a loop as one function instead, as long
+as the loop holds only operations that its plain code generator knows. This is the only module
+that uses it, and results do not depend on it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from jax.experimental.scheduling_groups import xla_metadata_call
+from jax.extend import core
+
+from jaxrl_fa._xla.jaxprs import equations
+from jaxrl_fa._xla.ordering import LARGE
+
+_KNOWN = frozenset(
+    """
+    abs acos add add_any and argmax argmin asin atan atan2 bitcast_convert_type broadcast_in_dim
+    cbrt ceil clamp closed_call clz concatenate cond convert_element_type copy copy_p cos cosh
+    cumlogsumexp cummax cummin cumprod cumsum custom_jvp_call custom_vjp_call custom_vmap_call div
+    dynamic_slice dynamic_update_slice empty eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt
+    integer_pow iota is_finite jit le le_to log log1p logistic lt lt_to max min mul ne neg
+    nextafter not optimization_barrier or pad platform_index population_count pow random_bits
+    random_fold_in random_seed random_split random_unwrap random_wrap reduce_and reduce_max
+    reduce_min reduce_or reduce_prod reduce_sum reduce_window_sum reduce_xor rem reshape rev round
+    rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice
+    split sqrt square squeeze stack stop_gradient sub tan tanh threefry2x32 tile transpose unstack
+    while xor
+    """.split()  # noqa: SIM905
+)
+
+_LAPACK = frozenset(
+    """
+    cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr qr schur svd
+    triangular_solve tridiagonal tridiagonal_solve
+    """.split()  # noqa: SIM905
+)
+
+# Above this many multiplications, a product of two matrices is faster in a library.
+_SMALL_PRODUCT = 2048
+
+
+def fits(jaxpr: core.Jaxpr) -> bool:
+    """Whether a loop over this program can be one kernel, and gains from it."""
+    return all(map(_fits, equations(jaxpr, "cpu")))
+
+
+def options(fused: bool, keep_barriers: bool) -> dict[str, Any]:
+    """The CPU compiler's options for a loop."""
+    if fused:  # calls to the YNNPACK library cannot be part of a kernel
+        return {"xla_cpu_experimental_ynn_fusion_type": ""}
+    # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
+
+
+def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
+    """XLA makes a kernel of any loop over under 1 kB, and aborts if a barrier is left in it."""
+    return not any(map(_may_be_small_barrier, equations(jaxpr, "cpu")))
+
+
+def factorises(jaxpr: core.Jaxpr) -> bool:
+    """Whether the program calls LAPACK, which rules out `vmap`.
+
+    A batched call waits for XLA's thread pool from inside it, so one on each core is a deadlock.
+    """
+    return any(equation.primitive.name in _LAPACK for equation in equations(jaxpr, "cpu"))
+
+
+def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """`loop` as one kernel. Compile the caller with `options`.
+
+    `loop` must close over no traced value. If it does, JAX passes its constants as arguments,
+    XLA folds them back in, and jax 0.10 aborts on a large argument that is left unused.
+    """
+    return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+
+
+def _fits(equation: Any) -> bool:
+    name = equation.primitive.name
+    if name.startswith("scatter"):  # XLA turns a scatter at one index into a slice update
+        return math.prod(equation.invars[1].aval.shape[:-1]) == 1
+    if name == "dot_general":
+        left, right = (operand.aval for operand in equation.invars)
+        (contracted, _), _ = equation.params["dimension_numbers"]
+        multiplications = equation.outvars[0].aval.size * math.prod(
+            left.shape[i] for i in contracted
+        )
+        is_matrix_by_vector = multiplications <= max(
+            left.size, right.size, equation.outvars[0].aval.size
+        )
+        return is_matrix_by_vector or multiplications <= _SMALL_PRODUCT
+    return name in _KNOWN
+
+
+def _may_be_small_barrier(equation: Any) -> bool:
+    if equation.primitive.name == "optimization_barrier":
+        return sum(operand.aval.size for operand in equation.invars) < LARGE
+    return bool(equation.params.get("prevent_cse"))  # `jax.checkpoint` adds its barriers later

@@ -1,0 +1,19 @@
+"""Steering XLA's GPU compiler. With few runs, a step's time goes by its number of kernels."""
+
+from typing import Any
+
+# Above this many numbers in a step, its time goes by bytes, and unrolling only slows compilation.
+_MOST_NUMBERS_TO_UNROLL = 2**27
+
+
+def unroll(numbers: int) -> int:
+    """How many steps to compile in a row, given how many numbers one computes in all runs."""
+    return 2 if numbers <= _MOST_NUMBERS_TO_UNROLL else 1
+
+
+def options(unrolled: bool) -> dict[str, Any]:
+    """The GPU compiler's options for a loop.
+
+    Never add `xla_gpu_enable_command_buffer=+WHILE`: with these, a sweep has hung on an H100.
+    """
+    return {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"} if unrolled else {}

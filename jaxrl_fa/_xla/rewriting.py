@@ -1,0 +1,106 @@
+"""Turning tiny reductions and writes into arithmetic entry by entry.
+
+On a GPU each reduction and each scatter ends a kernel, however small it is: the best of three
+actions, the sum over a state's dimensions, one pixel of a game's screen. Written out, they join the
+kernels around them. This works on the traced program, so it reaches users' environments too.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+
+_MOST_TERMS = 6
+_MOST_ENTRIES = 1024
+
+_REDUCTIONS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
+    "reduce_sum": jax.lax.add,
+    "reduce_max": jax.lax.max,
+    "reduce_min": jax.lax.min,
+    "reduce_or": jax.lax.bitwise_or,
+    "reduce_and": jax.lax.bitwise_and,
+}
+
+
+def in_fewer_kernels(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` itself, but for the order of additions. Its loops and branches are left alone."""
+
+    def rewritten(*args: Any) -> Any:
+        program, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
+        results = _evaluate(program, jax.tree.leaves(args))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    return rewritten
+
+
+def _evaluate(program: core.ClosedJaxpr, args: list[Any]) -> list[Any]:
+    jaxpr = program.jaxpr
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *args], strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        with equation.ctx.manager:
+            results = _apply(equation, list(map(read, equation.invars)))
+        values.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
+def _apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
+    primitive, params = equation.primitive, equation.params
+    if primitive.name == "jit":
+        return _evaluate(params["jaxpr"], inputs)
+    result = None
+    if primitive.name in _REDUCTIONS:
+        result = _reduce(_REDUCTIONS[primitive.name], jnp.asarray(inputs[0]), params["axes"])
+    elif primitive.name == "scatter":
+        array, indices, updates = map(jnp.asarray, inputs)
+        result = _write(array, indices, updates, params["dimension_numbers"], params["mode"])
+    if result is None:
+        result = primitive.bind(*inputs, **primitive.get_bind_params(params))
+    return result if primitive.multiple_results else [result]
+
+
+def _reduce(combine: Callable[..., jax.Array], x: Any, axes: tuple[int, ...]) -> jax.Array | None:
+    sizes = [x.shape[axis] for axis in axes]
+    if not axes or not 0 < math.prod(sizes) <= _MOST_TERMS or x.dtype.itemsize == 2:
+        return None
+    terms = []
+    for place in itertools.product(*map(range, sizes)):
+        term = x
+        for axis, index in zip(axes, place, strict=True):
+            term = jax.lax.index_in_dim(term, index, axis)
+        terms.append(jax.lax.squeeze(term, axes))
+    return functools.reduce(combine, terms)
+
+
+def _write(array: Any, indices: Any, updates: Any, dims: Any, mode: Any) -> jax.Array | None:
+    """A scatter that sets one entry, row or plane of each of a batch of small arrays."""
+    batch, indexed = dims.operand_batching_dims, dims.scatter_dims_to_operand_dims
+    if dims.scatter_indices_batching_dims != tuple(range(indices.ndim - 1)):
+        return None
+    # For each axis of the updates, the axis of the array that it goes to.
+    windows = iter(d for d in range(array.ndim) if d not in (*batch, *dims.inserted_window_dims))
+    batches = iter(batch)
+    axes = [next(windows if d in dims.update_window_dims else batches) for d in range(updates.ndim)]
+    written = dict(zip(axes, updates.shape, strict=True))
+    is_simple = axes == sorted(axes) and all(
+        written.get(d, 1) == (1 if d in indexed else size) for d, size in enumerate(array.shape)
+    )
+    if not is_simple or array.size > _MOST_ENTRIES * math.prod(indices.shape[:-1]):
+        return None
+
+    hit = jnp.ones(array.shape, bool)
+    for column, axis in enumerate(indexed):
+        index = indices[..., column].astype(jnp.int32)
+        if mode == jax.lax.GatherScatterMode.CLIP:
+            index = jnp.clip(index, 0, array.shape[axis] - 1)
+        places = jax.lax.broadcasted_iota(jnp.int32, array.shape, axis)
+        hit &= places == jax.lax.broadcast_in_dim(index, array.shape, batch)
+    return jax.lax.select(hit, jax.lax.broadcast_in_dim(updates, array.shape, axes), array)

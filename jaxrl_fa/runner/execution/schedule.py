@@ -1,0 +1,158 @@
+"""Working through a plan one wave at a time, and checkpointing as it goes."""
+
+import collections
+import dataclasses
+import signal
+import time
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.runner.execution.interrupts import deferred_interrupts
+from jaxrl_fa.runner.execution.wave import Wave
+from jaxrl_fa.runner.loop.program import Program
+from jaxrl_fa.runner.planning import hosts, placement
+from jaxrl_fa.runner.planning.plan import Plan, rows_of
+from jaxrl_fa.runner.storage.checkpoints import Checkpoints
+from jaxrl_fa.runner.storage.folder import Folder
+from jaxrl_fa.runner.storage.table import Table
+
+# By default, saves are a minute apart, or further if they would take over 2.5% of the time.
+_LEAST_SECONDS = 60
+_RUNNING_PER_SAVING = 40
+
+
+@dataclasses.dataclass
+class _Group:
+    """Runs of one program that are still to do. If they have checkpoints, they share them."""
+
+    rows: np.ndarray
+    saved: Checkpoints | None = None
+
+
+class Schedule:
+    """Fills in `table`. It saves every `seconds`, and calls `report` after each chunk."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        table: Table,
+        folder: Folder | None,
+        seconds: float | None,
+        report: Callable[[], None],
+    ) -> None:
+        self._plan, self._table, self._folder = plan, table, folder
+        self._seconds, self._report = seconds, report
+        self._queue: collections.deque[_Group] = collections.deque()
+        self._wave_sizes: dict[Program, int] = {}
+
+    def run(self) -> None:
+        """Finish the waves that were begun, and then the other runs."""
+        plan, table = self._plan, self._table
+        waves = self._folder.waves() if self._folder else []
+        begun = [_Group(rows_of(plan.seeds, *saved.members()), saved) for saved in waves]
+        hosts.wait()  # all must see the same waves before any adds to them
+        is_new = np.ones(plan.runs, bool)
+        for group in begun:
+            is_new[group.rows] = False
+        self._queue.extend(hosts.share(begun))
+        self._queue.extend(map(_Group, plan.by_program(hosts.share(np.flatnonzero(is_new)))))
+
+        while self._queue:
+            group = self._queue.popleft()
+            try:
+                if not self._resume(group):
+                    self._begin(group)
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                self._halve_waves(group.rows, error)
+                self._queue.appendleft(group)
+        hosts.merge(table.steps > 0, [*table.values.values(), *table.status.values()])
+
+    def _begin(self, group: _Group) -> None:
+        """Run as many of the group as fit, and put the rest back in the queue."""
+        size = self._wave_size(group.rows)
+        group.rows, rest = group.rows[:size], group.rows[size:]
+        if rest.size:
+            self._queue.appendleft(_Group(rest))
+        rows = group.rows
+        self._table.clear(rows)
+        wave = Wave(self._plan, rows, self._table)
+        wave.start()
+        if self._folder is None:
+            for _ in wave.chunks():
+                self._report()
+        else:
+            saved = group.saved = Checkpoints.create(
+                self._folder.checkpoints, *self._plan.members(rows)
+            )
+            self._run_saving(wave, lambda: saved.save(self._table.snapshot(rows) | wave.snapshot()))
+
+    def _resume(self, group: _Group) -> bool:
+        """Finish the group from its newest checkpoint, if it has one."""
+        rows, saved, table = group.rows, group.saved, self._table
+        if saved is None or (arrays := saved.load()) is None:
+            return False
+        table.restore(rows, arrays)
+        if not table.is_active(rows).any():
+            return True
+        size = len(rows) if self._plan.workers.platform == "cpu" else self._wave_size(rows)
+        runs = {name: x for name, x in arrays.items() if name.startswith("run.")}
+        del arrays
+        for first in range(0, len(rows), size):
+            if table.is_active(rows[first : first + size]).any():
+                self._resume_part(rows, slice(first, first + size), runs, saved)
+        return True
+
+    def _resume_part(
+        self, rows: np.ndarray, part: slice, runs: dict[str, np.ndarray], saved: Checkpoints
+    ) -> None:
+        """Runs that were saved together but no longer fit take turns; the others wait in `runs`."""
+        wave = Wave(self._plan, rows[part], self._table)
+        wave.restore({name: x[part] for name, x in runs.items()})
+        if len(wave.rows) == len(rows):
+            runs.clear()
+
+        def save() -> None:
+            snapshot = wave.snapshot()
+            for name, array in runs.items():
+                np.concatenate(snapshot[name], out=array[part])
+                snapshot[name] = [array]
+            saved.save(self._table.snapshot(rows) | snapshot)
+
+        self._run_saving(wave, save)
+
+    def _run_saving(self, wave: Wave, save: Callable[[], None]) -> None:
+        seconds = self._seconds
+        due = time.monotonic() + (_LEAST_SECONDS if seconds is None else seconds)
+        with deferred_interrupts() as interrupts:
+            for _ in wave.chunks():
+                began = time.monotonic()
+                if interrupts or began >= due or not self._table.is_active(wave.rows).any():
+                    save()
+                    pause = max(_LEAST_SECONDS, _RUNNING_PER_SAVING * (time.monotonic() - began))
+                    due = time.monotonic() + (pause if seconds is None else seconds)
+                    while interrupts:
+                        signal.raise_signal(interrupts.pop())
+                self._report()
+
+    def _wave_size(self, rows: np.ndarray) -> int:
+        program = self._plan.program_of(rows)
+        if program in self._wave_sizes:
+            return self._wave_sizes[program]
+        size = placement.wave_size(program, len(rows), self._plan.workers)
+        if size < len(rows):
+            self._wave_sizes[program] = size
+        return size
+
+    def _halve_waves(self, rows: np.ndarray, error: Exception) -> None:
+        program = self._plan.program_of(rows)
+        failed = min(len(rows), self._wave_sizes.get(program, len(rows)))
+        if failed == 1:
+            raise checks.InputError(
+                f"one run does not fit in the free memory of {self._plan.workers}: {error}"
+            ) from None
+        self._wave_sizes[program] = (failed + 1) // 2

@@ -1,0 +1,124 @@
+"""A wave is as many runs as are in memory at once. Workers take turns at its blocks."""
+
+import contextlib
+import dataclasses
+import operator
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from jaxrl_fa import checks
+from jaxrl_fa.runner.loop.blocks import code_for
+from jaxrl_fa.runner.loop.program import as_number
+from jaxrl_fa.runner.loop.run import Run
+from jaxrl_fa.runner.planning import placement
+from jaxrl_fa.runner.planning.plan import Plan
+from jaxrl_fa.runner.storage import checkpoints
+from jaxrl_fa.runner.storage.table import Table
+
+# Long enough to hide the cost of returning to Python, and short enough to answer Ctrl-C.
+_CHUNK_SECONDS = 1.0
+_FIRST_TURNS = 256
+
+
+@dataclasses.dataclass
+class _Block:
+    rows: np.ndarray
+    advance: Callable[..., Any]
+    leaves: list[jax.Array]
+
+
+class Wave:
+    """Some runs of one program, spread over the workers. They report to their rows of `table`."""
+
+    def __init__(self, plan: Plan, rows: np.ndarray, table: Table) -> None:
+        self.plan, self.rows, self.table = plan, rows, table
+        self.program, self._workers = plan.program_of(rows), plan.workers.devices
+        in_step = np.ptp(table.steps[rows]) == 0
+        self._layout = placement.layout(self.program, len(rows), plan.workers, in_step)
+        self._code = code_for(self.program, self._layout)
+        self._structure = jax.tree.structure(self.program.run)
+        self._blocks: list[_Block] = []
+
+    def start(self) -> None:
+        """Put the runs at their first step."""
+        settings, seeds = self.plan.members(self.rows)
+        used, setting_of_run = np.unique(settings, return_inverse=True)
+        leaves = [map(as_number, jax.tree.leaves(self.plan.grid.configs[i])) for i in used]
+        numbers = [np.stack(column)[setting_of_run] for column in zip(*leaves, strict=True)]
+        self._fill((numbers, seeds.astype(np.uint32)), self._code.start)
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take up the runs from a `snapshot`, which may have been of another layout or device."""
+
+        def build(columns: list[jax.Array], is_padding: jax.Array) -> list[jax.Array]:
+            leaves = map(checkpoints.from_host, columns, jax.tree.leaves(self.program.run))
+            run = jax.tree.unflatten(self._structure, leaves)
+            return jax.tree.leaves(run.replace(unfinished=run.unfinished | is_padding))
+
+        self._fill(
+            ([arrays[name] for name in checkpoints.leaf_names(self.program.run, "run")],), build
+        )
+
+    def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
+        size, used = self._layout.runs, self._layout.runs - self._layout.spare
+        for number, first in enumerate(range(0, len(self.rows), used)):
+            end = min(first + used, len(self.rows))
+            index = np.arange(first, first + size) if size > 1 else np.int64(first)
+            device = self._workers[number % len(self._workers)]
+            part = jax.tree.map(operator.itemgetter(np.minimum(index, end - 1)), columns)
+            leaves = build(*jax.device_put((*part, index >= end), device, may_alias=False))
+            self._blocks.append(_Block(self.rows[first:end], self._code.advance_on(device), leaves))
+
+    def chunks(self) -> Iterator[None]:
+        """Run to the end, and pause after each chunk."""
+        turns = _FIRST_TURNS
+        # Each worker has a core, and LAPACK's own threads would fight them for it.
+        limit = (
+            threadpool_limits(1, "blas") if self.program.factorises else contextlib.nullcontext()
+        )
+        with limit, ThreadPoolExecutor(len(self._workers)) as pool:
+            while blocks := [
+                block for block in self._blocks if self.table.is_active(block.rows).any()
+            ]:
+                began, steps = time.perf_counter(), self.table.steps[self.rows]
+                for _ in pool.map(self._advance, blocks, [turns] * len(blocks)):
+                    pass
+                taken = (self.table.steps[self.rows] - steps).max() / self.program.num_envs
+                seconds = max(_CHUNK_SECONDS, 0.02 * len(blocks) / len(self._workers))
+                turns = int(
+                    np.clip(taken * seconds / (time.perf_counter() - began), 1, 256 * turns)
+                )
+                yield
+
+    def _advance(self, block: _Block, turns: int) -> None:
+        points = self.table.points[block.rows[self.table.is_active(block.rows)]]
+        goal = self.plan.budget.goal(turns, points.min(), self.program.slots)
+        block.leaves, log = block.advance(block.leaves, goal)
+        run: Run = jax.tree.unflatten(self._structure, block.leaves)
+        for fault, found in run.faults.items():
+            for row in block.rows[np.array(found, ndmin=1)[: len(block.rows)]]:
+                raise checks.InputError(f"{fault} (in the run with {self.table.label(row)})")
+        logs = zip(sorted(self.program.point), map(self._on_host, log), strict=True)
+        self.table.record(block.rows, run, dict(logs))
+
+    def _on_host(self, leaf: jax.Array) -> np.ndarray:
+        array = checkpoints.to_host(leaf)
+        return array if self._layout.runs > 1 else array[None]
+
+    def snapshot(self) -> dict[str, list[np.ndarray]]:
+        """Each leaf of the runs on the host, by name, in a part for each block."""
+        return {
+            name: [self._on_host(block.leaves[i])[: len(block.rows)] for block in self._blocks]
+            for i, name in enumerate(checkpoints.leaf_names(self.program.run, "run"))
+        }
+
+    def first_run(self) -> Run:
+        """The first of the runs."""
+        runs = jax.tree.unflatten(self._structure, self._blocks[0].leaves)
+        return jax.tree.map(operator.itemgetter(0), runs) if self._layout.runs > 1 else runs

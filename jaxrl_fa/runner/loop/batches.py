@@ -1,0 +1,61 @@
+"""Running a batch learner in the loop that is built for one transition at a time."""
+
+import types
+from typing import Any
+
+import jax
+
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import learner as learners
+from jaxrl_fa.replay import Ring
+from jaxrl_fa.transition import Obs, Transition
+
+
+class Collecting(learners.State):
+    """The weights, the data set being gathered, and the rest of the batch learner's state."""
+
+    data: Ring
+    learner: Any
+
+
+def online(learner: Any) -> Any:
+    """`learner` if it takes single transitions; otherwise one that gathers data for it by turns."""
+    if not getattr(learner, "is_batch", False):
+        return learner
+
+    def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:
+        inner = learner.init(config, key, obs, num_actions)
+        data = Ring.create(learners.example(config, obs), config.transitions)
+        return Collecting(
+            inner.config,
+            inner.step,
+            num_actions,
+            inner.params,
+            (),
+            data,
+            inner.replace(params=None),
+        )
+
+    @learners.update_rule
+    def update(state: Collecting, transition: Transition) -> Collecting:
+        data = state.data.add(transition)
+
+        def iterate(inner: Any) -> Any:
+            return xla.repeat(
+                state.config.iterations, lambda _, s: learner.update(s, data.records), inner
+            )
+
+        full = data.size == data.capacity
+        inner = xla.when(full, iterate, unwrap(state), period=data.capacity)
+        return state.replace(
+            params=inner.params, data=data.cleared(full), learner=inner.replace(params=None)
+        )
+
+    return types.SimpleNamespace(init=init, update=update, act=learner.act, predict=learner.predict)
+
+
+def unwrap(state: Any) -> Any:
+    """The state of the learner itself, given that of `online(learner)`."""
+    if not isinstance(state, Collecting):
+        return state
+    return state.learner.replace(params=state.params, step=state.step)

@@ -1,0 +1,105 @@
+"""Compiled code for a block of runs, which is the flat list of the leaves of its `Run`."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_fa._xla import cpu, gpu
+from jaxrl_fa.runner.loop import chunk
+from jaxrl_fa.runner.loop.drivers import Driver, InStretches, StepByStep
+from jaxrl_fa.runner.loop.program import Program
+
+
+class Layout(NamedTuple):
+    """How the runs of a block are batched and driven.
+
+    Attributes:
+        runs: its places. A block of one has no leading axis, as taking that away would copy it.
+        vmapped: the runs go side by side, and not one after another.
+        fused: the steps between pauses are one CPU kernel.
+        in_stretches: it has the loop for accelerators.
+        spare: the places that are left as padding.
+    """
+
+    runs: int
+    vmapped: bool
+    fused: bool = False
+    in_stretches: bool = False
+    spare: int = 0
+
+
+class Code(NamedTuple):
+    """`start(numbers, seeds, is_padding)` gives a block; `advance_on(device)(block, goal)` moves it."""
+
+    start: Callable[..., list[jax.Array]]
+    advance_on: Callable[[Any], jax.stages.Compiled]
+
+
+def code_for(program: Program, layout: Layout) -> Code:
+    """The jitted functions, shared with any earlier program that computes the same."""
+    layout = layout._replace(spare=0)
+    if layout.in_stretches:
+        driver = program.in_stretches(layout.runs)
+        return _code(_Key((program.identity, driver.fingerprint, layout), program, layout, driver))
+    # Runs finish their episodes at different times; each is kept as it was when it did.
+    stepwise = StepByStep(program.step, idles=layout.vmapped and program.by_episodes)
+    return _code(_Key((program.identity, layout), program, layout, stepwise))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Key:
+    identity: tuple[Any, ...]
+    program: Program = dataclasses.field(compare=False)
+    layout: Layout = dataclasses.field(compare=False)
+    driver: Driver = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _code(key: _Key) -> Code:
+    program, layout, driver = key.program, key.layout, key.driver
+    structure = jax.tree.structure(program.run)
+
+    def each_run(function: Callable[..., Any], *block: Any) -> Any:
+        if layout.runs == 1:
+            return function(*block)
+        if layout.vmapped:
+            return jax.vmap(function)(*block)
+        return jax.lax.map(lambda run: function(*run), block)
+
+    def start(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> list[jax.Array]:
+        runs = each_run(program.start, numbers, seeds)
+        return jax.tree.leaves(runs.replace(unfinished=is_padding))
+
+    def advance(
+        block: list[jax.Array], goal: chunk.Goal
+    ) -> tuple[list[jax.Array], list[jax.Array]]:
+        drive = functools.partial(driver, functools.partial(chunk.is_due, program.by_episodes))
+        loop = cpu.fuse(drive) if layout.fused else drive
+        runs, log = each_run(
+            lambda run: chunk.advance(program, loop, run, goal),
+            jax.tree.unflatten(structure, block),
+        )
+        return jax.tree.leaves(runs), jax.tree.leaves(log)
+
+    @functools.cache
+    def advance_on(device: Any) -> jax.stages.Compiled:
+        # Compiling here, and not at a worker's first call, keeps the caller's thread-local settings.
+        def placed(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
+            sharding = jax.sharding.SingleDeviceSharding(device)
+            return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
+
+        runs = (layout.runs,) if layout.runs > 1 else ()
+        block = [placed(runs + leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(program.run)]
+        goal = chunk.Goal(*(placed(shape, np.int32) for shape in ((), (), (), (program.slots,))))
+        options = {}
+        if device.platform == "cpu":
+            options = cpu.options(layout.fused, program.keeps_barriers and not layout.in_stretches)
+        elif device.platform == "gpu":
+            options = gpu.options(isinstance(driver, InStretches) and driver.unroll > 1)
+        return jax.jit(advance, donate_argnums=0).lower(block, goal).compile(options)
+
+    return Code(jax.jit(start), advance_on)

@@ -1,0 +1,135 @@
+"""An experiment, traced for the configs that can share compiled code."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa._xla import cpu, jaxprs
+from jaxrl_fa._xla.target import Range, Target, known_ranges, target
+from jaxrl_fa.runner.loop.drivers import InStretches
+from jaxrl_fa.runner.loop.learners import check_stable
+from jaxrl_fa.runner.loop.run import Experiment, Run
+
+_LOG_BYTES = 2**20
+
+
+def size_in_bytes(tree: Any) -> int:
+    """The memory that a pytree of arrays, or of their shapes, takes."""
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+class Program:
+    """An experiment traced for configs of one structure. Tracing finds faults before compiling.
+
+    Attributes:
+        run: the shapes of one `Run`.
+        point: the shapes of the values at one point.
+        fingerprint: a hash of all that a run computes, on any device.
+        identity: equal for programs that can share compiled code.
+        numbers_computed: a rough measure of the work in one step of one run.
+        fits_kernel: whether its steps can be one CPU kernel.
+        factorises: whether it calls LAPACK.
+        keeps_barriers: whether a CPU can compile it with its optimization barriers.
+        steps_on_host: whether a step calls back to Python.
+    """
+
+    def __init__(self, experiment: Experiment, configs: Sequence[Any]) -> None:
+        self.experiment = experiment
+        numbers, structure = jax.tree.flatten(configs[0])
+
+        def start(numbers: list[jax.Array], seed: jax.Array) -> Run:
+            return experiment.start(jax.tree.unflatten(structure, numbers), seed)
+
+        def step(run: Run) -> Run:
+            with target(Target(cpu_loop=True)):
+                return experiment.step(run)
+
+        # Each is traced once, here; the loops built from them reuse these traces.
+        self.start = jax.jit(start, inline=True)
+        self.step = jax.jit(step, inline=True)
+        self.summarise = jax.jit(lambda run: experiment.summarise(run), inline=True)
+        self.values_are_finite = jax.jit(lambda run: experiment.values_are_finite(run), inline=True)
+
+        started = self.start.trace([as_number(n) for n in numbers], np.uint32(0))
+        self.run: Run = started.out_info
+        stepped, summarised = self.step.trace(self.run), self.summarise.trace(self.run)
+        check_stable(self.run.state, stepped.out_info.state)
+        self.point: dict[str, Any] = summarised.out_info
+        traces = started, stepped, summarised, self.values_are_finite.trace(self.run)
+        self.fingerprint = jaxprs.fingerprint(*(traced.jaxpr for traced in traces))
+        # What a host callback computes is not in the trace, so code is shared only with its like.
+        callbacks = tuple(jaxprs.callbacks(traced.jaxpr.jaxpr) for traced in traces)
+        self.identity = self.fingerprint, callbacks, self.by_episodes
+        self.numbers_computed = jaxprs.numbers_computed(stepped.jaxpr.jaxpr)
+        self.fits_kernel = cpu.fits(stepped.jaxpr.jaxpr)
+        self.factorises = any(cpu.factorises(each.jaxpr.jaxpr) for each in traces)
+        self.keeps_barriers = all(cpu.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
+        self.steps_on_host = bool(jaxprs.callbacks(stepped.jaxpr.jaxpr))
+
+        self._configs, self._traces = configs, (started, stepped)
+        self._in_stretches: dict[int, InStretches] = {}
+
+    @property
+    def by_episodes(self) -> bool:
+        return self.experiment.by_episodes
+
+    @property
+    def is_linear(self) -> bool:
+        return getattr(getattr(self._configs[0], "approximator", None), "is_linear", False)
+
+    @property
+    def num_envs(self) -> int:
+        return math.prod(self.run.episode_length.shape)
+
+    @property
+    def weight_bytes(self) -> int:
+        """The size of what one run's update works on at every step, more or less."""
+        return size_in_bytes(getattr(self.run.state, "__dict__", {}).get("params", self.run.state))
+
+    @property
+    def slots(self) -> int:
+        """How many points a chunk can log."""
+        return min(
+            max(_LOG_BYTES // size_in_bytes(self.point), 1), 512 if self.by_episodes else 128
+        )
+
+    def in_stretches(self, runs: int) -> InStretches:
+        """The driver for so many runs side by side on an accelerator, traced at its first use."""
+        if runs not in self._in_stretches:
+            ranges = self._ranges()
+
+            def step(run: Run) -> Run:
+                leaves = jax.tree.leaves(run)
+                with known_ranges((leaves[i], known) for i, known in ranges.items()):
+                    return self.experiment.step(run)
+
+            self._in_stretches[runs] = InStretches(step, self.run, runs, self.by_episodes)
+        return self._in_stretches[runs]
+
+    def _ranges(self) -> dict[int, Range]:
+        """For each leaf of a run that is one of the config's integers and never changes, its range."""
+        from_config, unchanged = (jaxprs.passed_through(each.jaxpr.jaxpr) for each in self._traces)
+        columns = list(map(np.array, zip(*map(jax.tree.leaves, self._configs), strict=True)))
+        return {
+            leaf: (int(columns[number].min()), int(columns[number].max()))
+            for leaf, number in from_config.items()
+            if unchanged.get(leaf) == leaf
+            and number < len(columns)
+            and columns[number].dtype.kind == "i"
+        }
+
+
+def as_number(value: Any) -> np.ndarray:
+    """A leaf of a config as an array of JAX's own precision."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise checks.InputError(
+            f"a config must be a pytree of numbers, but it holds {value!r}; mark that field static "
+            "or derive the config from fa.learner.Config"
+        )
+    return array.astype(jnp.result_type(array))

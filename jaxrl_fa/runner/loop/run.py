@@ -1,0 +1,256 @@
+"""One run: how it starts, takes a step, and is summed up at a point of its learning curve."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks
+from jaxrl_fa.envs.base import Env
+from jaxrl_fa.learner import BaseState
+from jaxrl_fa.randomness import nth_key
+from jaxrl_fa.runner.loop.behaviour import Behaviour
+from jaxrl_fa.runner.loop.learners import first_state
+from jaxrl_fa.sums import Sum
+from jaxrl_fa.transition import Obs, Transition
+
+
+class Keys(NamedTuple):
+    """A run's streams of randomness. Step t uses key t of each, so chunking cannot matter."""
+
+    act: jax.Array
+    step: jax.Array
+    restart: jax.Array
+    first_act: jax.Array
+    measure: jax.Array
+
+
+class Tally(struct.PyTreeNode):
+    """Sums since the last point."""
+
+    steps: jax.Array
+    episodes: jax.Array
+    lengths: jax.Array
+    returns: Sum
+    tracked: dict[str, Sum]
+
+
+class Run(struct.PyTreeNode):
+    """All that a run needs to carry on. `action` is the one that it is about to take at `obs`."""
+
+    state: Any
+    env_state: Any
+    obs: Obs
+    action: jax.Array
+    keys: Keys
+    steps: jax.Array
+    points: jax.Array
+    episode_return: Sum
+    episode_length: jax.Array
+    tally: Tally
+    faults: dict[str, jax.Array]
+    diverged: jax.Array
+    unfinished: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """Everything that the runs of a sweep have in common. `looks_ahead`: `update` needs A′."""
+
+    learner: Any
+    env: Env
+    behaviour: Behaviour
+    measure: Mapping[str, Callable[..., Any]]
+    track: Mapping[str, Callable[[Any, Transition], Any]]
+    by_episodes: bool
+    looks_ahead: bool
+
+    def start(self, config: Any, seed: jax.Array) -> Run:
+        """A run before its first step."""
+        num_envs = getattr(config, "num_envs", 1)
+        shape = (num_envs,) if num_envs > 1 else ()
+        if shape and self.by_episodes:
+            raise checks.InputError(
+                "with num_envs above 1 episodes overlap: use steps=, not episodes="
+            )
+        init_key, *streams = jax.random.split(jax.random.key(seed, impl="threefry2x32"), 6)
+        keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
+
+        before = _clock(zero, shape) - num_envs
+        env_state, obs = _each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(
+            before
+        )
+        state = first_state(self.learner, config, self.env, init_key, _one_env(shape, obs))
+        action = _each_env(
+            shape, lambda t, o: self.behaviour.act(state, nth_key(keys.first_act, t), o)
+        )(before, obs)
+
+        tracked, faults = jax.eval_shape(
+            self._inspect, state, self._example(*_one_env(shape, (obs, action)))
+        )
+        return Run(
+            state=state,
+            env_state=env_state,
+            obs=obs,
+            action=action,
+            keys=keys,
+            steps=zero,
+            points=zero,
+            episode_return=Sum.zeros(shape),
+            episode_length=jnp.zeros(shape, jnp.int32),
+            tally=Tally(
+                zero, zero, zero, Sum.zeros(), {k: Sum.zeros(v.shape) for k, v in tracked.items()}
+            ),
+            faults=dict.fromkeys(faults, no),
+            diverged=no,
+            unfinished=no,
+        )
+
+    def step(self, run: Run) -> Run:
+        """One transition in each of the run's environments, and one `update`."""
+        shape, keys, act = run.episode_length.shape, run.keys, self.behaviour.act
+        clock = _clock(run.steps, shape)
+
+        def interact(t: jax.Array, env_state: Any, obs: Obs, action: jax.Array) -> Any:
+            out = self.env.step(nth_key(keys.step, t), env_state, action)
+            transition = Transition(
+                obs=obs,
+                action=action,
+                reward=out.reward,
+                next_obs=out.obs,
+                next_action=act(run.state, nth_key(keys.act, t), out.obs)
+                if self.looks_ahead
+                else None,
+                terminated=out.terminated | out.lost_life,
+                truncated=out.truncated,
+                ratio=self.behaviour.ratio(obs, action),
+            )
+            return out, transition, *self._inspect(run.state, transition)
+
+        out, transition, tracked, faults = _each_env(shape, interact)(
+            clock, run.env_state, run.obs, run.action
+        )
+        transition = transition.replace(reward=xla.after(tracked, transition.reward))
+        state = self.learner.update(run.state, transition)
+        if isinstance(state, BaseState) and state.step is run.state.step:
+            raise checks.InputError(
+                "update did not advance state.step, which schedules read; decorate it with "
+                "@fa.learner.update_rule"
+            )
+
+        def carry_on(t: jax.Array, ended: jax.Array, env_state: Any, obs: Obs, action: Any) -> Any:
+            def restart(now: tuple[Any, Obs, Any]) -> tuple[Any, Obs, Any]:
+                env_state, obs = self.env.restart(nth_key(keys.restart, t), now[0])
+                return (
+                    env_state,
+                    obs,
+                    act(state, nth_key(keys.first_act, t), obs) if self.looks_ahead else None,
+                )
+
+            env_state, obs, action = xla.when(ended, restart, (env_state, obs, action))
+            return (
+                env_state,
+                obs,
+                action if self.looks_ahead else act(state, nth_key(keys.act, t), obs),
+            )
+
+        ended = out.terminated | out.truncated
+        env_state, obs, action = _each_env(shape, carry_on)(
+            clock, ended, out.state, out.obs, transition.next_action
+        )
+        run = run.replace(
+            state=state,
+            env_state=env_state,
+            obs=obs,
+            action=action,
+            faults={fault: run.faults[fault] | found.any() for fault, found in faults.items()},
+        )
+        return _count(run, out.reward, ended, tracked)
+
+    def summarise(self, run: Run) -> dict[str, jax.Array]:
+        """The values of one point. What was not observed is 0 / 0, which is NaN."""
+        tally, key = run.tally, nth_key(run.keys.measure, run.steps)
+        point = {
+            "episode_return": tally.returns.total / tally.episodes,
+            "episode_length": tally.lengths / tally.episodes,
+            **{name: total.total / tally.steps for name, total in tally.tracked.items()},
+        }
+        for name, function in self.measure.items():
+            extra = {"key": key} if "key" in inspect.signature(function).parameters else {}
+            point[name] = _as_numbers(f"measure {name!r}", function(run.state, **extra))
+        return {name: value.astype(float) for name, value in point.items()}
+
+    def values_are_finite(self, run: Run) -> jax.Array:
+        """A cheap sign of health: the values where the run stands. Illegal actions are -inf."""
+        obs = _one_env(run.episode_length.shape, run.obs)
+        return jnp.isfinite(jnp.max(self.learner.predict(run.state, obs)))
+
+    def _example(self, obs: Obs, action: jax.Array) -> Transition:
+        return Transition(
+            obs=obs,
+            action=action,
+            reward=jnp.zeros(()),
+            next_obs=obs,
+            next_action=action if self.looks_ahead else None,
+            terminated=jnp.zeros((), bool),
+            truncated=jnp.zeros((), bool),
+            ratio=self.behaviour.ratio(obs, action),
+        )
+
+    def _inspect(self, state: Any, transition: Transition) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The tracked values of one transition, and its faults."""
+        tracked = {
+            name: _as_numbers(f"track {name!r}", function(state, transition))
+            for name, function in self.track.items()
+        }
+        faults = state.faults(transition) if isinstance(state, BaseState) else {}
+        return tracked, faults | self.behaviour.faults(transition.obs)
+
+
+def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax.Array]) -> Run:
+    """Add one step of each environment to the episodes' sums and to the tally."""
+    episode_return, length = run.episode_return.add(reward), run.episode_length + 1
+    tally, envs = run.tally, tuple(range(ended.ndim))
+    tally = Tally(
+        steps=tally.steps + ended.size,
+        episodes=tally.episodes + ended.sum(dtype=jnp.int32),
+        lengths=tally.lengths + jnp.where(ended, length, 0).sum(dtype=jnp.int32),
+        returns=tally.returns.add(jnp.where(ended, episode_return.total, 0).sum()),
+        tracked={name: tally.tracked[name].add(value.sum(envs)) for name, value in tracked.items()},
+    )
+    episode_return, length = jax.tree.map(
+        lambda x: jnp.where(ended, 0, x), (episode_return, length)
+    )
+    return run.replace(
+        steps=run.steps + ended.size,
+        episode_return=episode_return,
+        episode_length=length,
+        tally=tally,
+    )
+
+
+def _clock(steps: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """The number of each environment's next transition."""
+    return steps + jnp.arange(shape[0], dtype=jnp.int32) if shape else steps
+
+
+def _each_env(shape: tuple[int, ...], function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.vmap(function) if shape else function
+
+
+def _one_env(shape: tuple[int, ...], tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[0], tree) if shape else tree
+
+
+def _as_numbers(name: str, value: Any) -> jax.Array:
+    try:
+        return jnp.asarray(value, float)
+    except (TypeError, ValueError):
+        raise checks.InputError(
+            f"{name} must return a number or one array, not a {type(value).__name__}"
+        ) from None

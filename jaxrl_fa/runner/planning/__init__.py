@@ -1,0 +1,1 @@
+"""Before anything runs: the arguments checked, and the runs given to devices in blocks."""

@@ -1,0 +1,53 @@
+"""How long runs last, and where their points lie."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxrl_fa import checks
+from jaxrl_fa.runner.loop.chunk import Goal
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """The points of a learning curve.
+
+    Attributes:
+        axis: "episode" or "step".
+        marks: the number of episodes or steps at each point.
+        step_limit: the longest episode allowed, when the axis is "episode".
+    """
+
+    axis: str
+    marks: np.ndarray
+    step_limit: int
+
+    @classmethod
+    def read(cls, steps: Any, episodes: Any, points: Any, step_limit: Any) -> "Budget":
+        """The budget that the arguments of `fa.sweep` ask for."""
+        if (steps is None) == (episodes is None):
+            raise checks.InputError("give either steps= or episodes=")
+        step_limit = checks.count("step_limit", step_limit)
+        if episodes is not None:
+            if points is not None:
+                raise checks.InputError(
+                    "points= goes with steps=; with episodes=, each episode is a point"
+                )
+            episodes = checks.whole("episodes", episodes, least=1, most=10**8)
+            return cls("episode", np.arange(1, episodes + 1), step_limit)
+        steps = checks.whole("steps", steps, least=1, most=2 * 10**9)
+        points = min(100 if points is None else checks.whole("points", points, 1, 10**8), steps)
+        return cls("step", -(-np.arange(1, points + 1) * steps // points), step_limit)
+
+    def in_multiples_of(self, num_envs: int) -> "Budget":
+        """The budget with each point where a run that takes `num_envs` steps at once can stop."""
+        marks = np.unique(-(-self.marks // num_envs) * num_envs)
+        return dataclasses.replace(self, marks=marks)
+
+    def goal(self, turns: int, points_done: int, slots: int) -> Goal:
+        """The goal of a chunk, for runs that have passed at least `points_done` points."""
+        stops = self.marks.take(points_done + np.arange(slots), mode="clip")
+        stops = stops if self.axis == "step" else np.full(slots, self.step_limit)
+        numbers = map(np.int32, (turns, len(self.marks), points_done))
+        return Goal._make([*numbers, stops.astype(np.int32)])

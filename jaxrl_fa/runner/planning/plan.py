@@ -1,0 +1,169 @@
+"""A sweep's arguments, checked and traced, before anything is compiled."""
+
+import json
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from jaxrl_fa import checks, envs
+from jaxrl_fa.runner.loop import batches
+from jaxrl_fa.runner.loop.behaviour import Behaviour
+from jaxrl_fa.runner.loop.learners import check_learner, learner_name, needs_next_action
+from jaxrl_fa.runner.loop.program import Program
+from jaxrl_fa.runner.loop.run import Experiment
+from jaxrl_fa.runner.planning import devices, placement
+from jaxrl_fa.runner.planning.budget import Budget
+from jaxrl_fa.runner.planning.grid import Grid, describe
+
+FORMAT = 1
+"""The version of the layout of saved results and checkpoints."""
+
+MAX_RUNS = 10**7
+_RESERVED = (
+    "seed",
+    "episode",
+    "step",
+    "episode_return",
+    "episode_length",
+    "diverged",
+    "unfinished",
+)
+
+
+class Plan:
+    """What a sweep will run. Row r of its table is setting r // len(seeds), seed r % len(seeds)."""
+
+    def __init__(
+        self,
+        learner: Any,
+        config: Any,
+        env: Any,
+        *,
+        seeds: Any,
+        budget: Budget,
+        grid: Mapping[str, Any] | None = None,
+        measure: Mapping[str, Any] | None = None,
+        track: Mapping[str, Any] | None = None,
+        policy: Any = None,
+        behaviour: Any = None,
+        device: Any = None,
+    ) -> None:
+        check_learner(learner, config)
+        self.learner, self.config, self.env = learner, config, envs.make(env)
+        self.seeds, self.grid = _read_seeds(seeds), Grid(config, grid or {})
+        if self.runs > MAX_RUNS:
+            raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
+        measure, track = _functions("measure", measure), _functions("track", track)
+        if getattr(learner, "is_continuing", False) or self.env.is_continuing:
+            track = {"reward_per_step": lambda _, transition: transition.reward} | track
+        if self.env.is_continuing and self.env.max_steps is None and budget.axis == "episode":
+            raise checks.InputError(f"{self.env.name} has no episodes; use steps=")
+        _check_names([*_RESERVED, *self.grid.coordinates, *measure, *track])
+
+        learner = batches.online(learner)
+        acting = Behaviour(learner, self.env, policy, behaviour)
+        by_episodes, looks_ahead = budget.axis == "episode", needs_next_action(learner, config)
+        experiment = Experiment(learner, self.env, acting, measure, track, by_episodes, looks_ahead)
+        self.programs = [
+            (Program(experiment, [self.grid.configs[i] for i in settings]), np.array(settings))
+            for settings in self.grid.groups()
+        ]
+        self.point = self.programs[0][0].point
+        for program, _ in self.programs:
+            for name, value in self.point.items():
+                if value.shape != program.point[name].shape:
+                    raise checks.InputError(
+                        f"{name!r} must have the same shape at every setting of the grid"
+                    )
+        self.budget = budget.in_multiples_of(np.lcm.reduce([p.num_envs for p, _ in self.programs]))
+        self._device = device
+        self.place()
+
+    @property
+    def runs(self) -> int:
+        return len(self.seeds) * len(self.grid.configs)
+
+    @property
+    def coordinates(self) -> dict[str, np.ndarray]:
+        """Those of the grid, then the seeds, then the points."""
+        return {**self.grid.coordinates, "seed": self.seeds, self.budget.axis: self.budget.marks}
+
+    def place(self, began_on: str | None = None) -> None:
+        """Choose the `workers`. Unless the user named some, a saved sweep stays on its platform."""
+        programs = [program for program, _ in self.programs]
+        if self._device is None:
+            self.workers = placement.default_workers(programs, self.runs, began_on)
+        else:
+            self.workers = devices.Workers.read(self._device)
+        for program in programs:
+            placement.check_fits(program, self.workers)
+
+    def members(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The setting number and the seed of each of some rows."""
+        settings, seeds = np.divmod(rows, len(self.seeds))
+        return settings, self.seeds[seeds]
+
+    def program_of(self, rows: np.ndarray) -> Program:
+        """The program of a wave."""
+        return next(p for p, settings in self.programs if rows[0] // len(self.seeds) in settings)
+
+    def by_program(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The rows in groups that share a program."""
+        for _, settings in self.programs:
+            if (alike := rows[np.isin(rows // len(self.seeds), settings)]).size:
+                yield alike
+
+    def attrs(self) -> dict[str, Any]:
+        """What results record about how they were made. netCDF holds text, so dicts are JSON."""
+        packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
+        return {
+            "jaxrl_fa_format": FORMAT,
+            "learner": learner_name(self.learner),
+            "env": self.env.name,
+            "config": json.dumps(describe(self.config)),
+            "protocol": json.dumps(describe(self.env.protocol)),
+            "backend": str(self.workers),
+            "versions": json.dumps({name: version(name) for name in packages}),
+        }
+
+
+def rows_of(all_seeds: np.ndarray, settings: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The reverse of `Plan.members`, for a plan with `all_seeds`."""
+    order = np.argsort(all_seeds)
+    return settings * len(all_seeds) + order[np.searchsorted(all_seeds, seeds, sorter=order)]
+
+
+def _read_seeds(seeds: Any) -> np.ndarray:
+    if not isinstance(seeds, range) and np.ndim(seeds) == 0:
+        return np.arange(checks.whole("seeds", seeds, least=1, most=MAX_RUNS))
+    if not 0 < len(seeds) <= MAX_RUNS:
+        raise checks.InputError(f"seeds must list from 1 to {MAX_RUNS:,} seeds")
+    listed = np.array([checks.whole("a seed", seed, most=2**32 - 1) for seed in np.asarray(seeds)])
+    values, counts = np.unique(listed, return_counts=True)
+    if (repeated := values[counts > 1]).size:
+        raise checks.InputError(
+            f"seed {repeated[0]} is listed twice, which would count one run as two"
+        )
+    return listed
+
+
+def _functions(argument: str, functions: Any) -> dict[str, Any]:
+    if not isinstance(functions or {}, Mapping):
+        raise checks.InputError(f"{argument} must be a dict from names to functions")
+    return {
+        name: checks.function(f"{argument}[{name!r}]", f) for name, f in (functions or {}).items()
+    }
+
+
+def _check_names(names: list[Any]) -> None:
+    for i, name in enumerate(names):
+        if not isinstance(name, str) or not name or "/" in name or "_dim_" in name:
+            raise checks.InputError(
+                f"{name!r} cannot name a result: use text without '/' or '_dim_'"
+            )
+        if name in names[:i]:
+            raise checks.InputError(
+                f"the name {name!r} is already used in the results; pick another"
+            )

@@ -1,0 +1,1 @@
+"""Results and checkpoints, in memory and in a folder."""

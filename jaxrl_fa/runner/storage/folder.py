@@ -1,0 +1,158 @@
+"""The folder that an experiment is saved in. It only ever holds that one experiment."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import xarray as xr
+
+from jaxrl_fa import checks
+from jaxrl_fa.runner.planning import hosts
+from jaxrl_fa.runner.planning.plan import FORMAT, Plan
+from jaxrl_fa.runner.storage import archive
+from jaxrl_fa.runner.storage.checkpoints import Checkpoints
+from jaxrl_fa.runner.storage.records import changes, differences, record_of
+from jaxrl_fa.runner.storage.table import check_size
+
+_RECORD, _RESULTS, _LOCK = "experiment.json", "results.nc", "sweep.lock"
+
+
+class Folder:
+    """`experiment.json` says what is in it, `results.nc` has the results, `checkpoints/` the states."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+
+    def record(self) -> dict[str, Any] | None:
+        """What the folder says of its experiment, or None if it has none."""
+        path = self.path / _RECORD
+        if not path.exists():
+            return None
+        try:
+            record = json.loads(path.read_text(encoding="utf-8"))
+            check_format(path, record["jaxrl_fa_format"])
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+            raise checks.InputError(f"{path} is damaged, or was not written by jaxrl_fa") from None
+        return record
+
+    @contextlib.contextmanager
+    def claimed(self, plan: Plan) -> Iterator[xr.Dataset | None]:
+        """Hold the folder, and give its results if they are all that is asked for.
+
+        Otherwise widen `plan` to take in the seeds and points that the folder already has.
+        """
+        self._refuse_other_files()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            busy = False
+            try:
+                if hosts.is_first():
+                    stack.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
+            except filelock.Timeout:
+                busy = True
+            if hosts.any_host(busy):
+                raise checks.InputError(f"another sweep is still running in {self.path}")
+            old, new = self.record(), record_of(plan)
+            if old is not None:
+                self._refuse(changes(old, new))
+                if (results := self._finished(old, new, plan)) is not None:
+                    yield results
+                    return
+                self._extend(old, new, plan)
+                plan.place(began_on=old["backend"].split()[0])
+                new["backend"] = str(plan.workers)
+            check_size(plan.runs, len(plan.budget.marks), plan.point)  # before they are promised
+            new |= {
+                "seeds": plan.seeds.tolist(),
+                "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
+            }
+            hosts.wait()
+            if hosts.is_first() and new != old:
+                archive.write_text(self.path / _RECORD, json.dumps(new, indent=1))
+            yield None
+
+    def waves(self) -> list[Checkpoints]:
+        """The waves that earlier sweeps began."""
+        return Checkpoints.all_in(self.checkpoints)
+
+    def _finished(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> xr.Dataset | None:
+        """The saved results, if they have all that `plan` asks for."""
+        try:
+            results = read_results(self.path)
+        except checks.InputError:  # missing or damaged, and the checkpoints can replace them
+            return None
+        was_asked = (old["length"], old["points"]) == (new["length"], new["points"])
+        marks = old["marks"] if was_asked and old["marks"] else plan.budget.marks
+        has_seeds = np.isin(plan.seeds, results.seed).all()
+        return results if has_seeds and np.array_equal(results[plan.budget.axis], marks) else None
+
+    def write_results(self, results: xr.Dataset) -> None:
+        """Replace `results.nc` in one step."""
+        if hosts.is_first():
+            partial = self.path / (_RESULTS + archive.PARTIAL)
+            # HDF5 does not survive a full disk, so it writes to memory and Python writes the file.
+            partial.write_bytes(results.to_netcdf(engine="h5netcdf"))
+            partial.replace(self.path / _RESULTS)
+        hosts.wait()
+
+    def _refuse_other_files(self) -> None:
+        if self.path.is_file():
+            raise checks.InputError(f"{self.path} is a file; out must be a folder")
+        if self.path.exists() and self.record() is None:
+            others = sorted(
+                {p.name for p in self.path.iterdir()} - {_LOCK, _RECORD + archive.PARTIAL}
+            )
+            if others:
+                raise checks.InputError(
+                    f"{self.path} holds other files ({', '.join(others[:3])}); use a new or empty folder"
+                )
+
+    def _refuse(self, reasons: list[str]) -> None:
+        if reasons:
+            raise checks.InputError(
+                f"{self.path} holds a different experiment, so use another folder: {'; '.join(reasons)}"
+            )
+
+    def _extend(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> None:
+        if new["length"] < old["length"]:
+            self._refuse(
+                [f"its runs are {old['length']:,} {new['axis']}s long, not {new['length']:,}"]
+            )
+        if new["length"] == old["length"]:
+            self._refuse(differences("points", old["points"], new["points"]))
+        plan.seeds = np.concatenate([old["seeds"], plan.seeds[~np.isin(plan.seeds, old["seeds"])]])
+        if plan.budget.axis == "step":
+            marks = np.concatenate(
+                [old["marks"], plan.budget.marks[plan.budget.marks > old["length"]]]
+            )
+            plan.budget = dataclasses.replace(plan.budget, marks=marks)
+
+
+def read_results(path: Path) -> xr.Dataset:
+    """The Dataset in a folder, or in a netCDF file."""
+    file = path / _RESULTS if path.is_dir() else path
+    if not file.exists():
+        begun = (path / _RECORD).exists()
+        hint = " yet; run its sweep again to finish it, or load it with partial=True"
+        raise checks.InputError(f"{path} has no results" + (hint if begun else ""))
+    try:
+        results = xr.load_dataset(file, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise checks.InputError(f"{file} is damaged or is not a netCDF file: {error}") from None
+    check_format(file, results.attrs.get("jaxrl_fa_format"))
+    return results
+
+
+def check_format(path: Path, version: Any) -> None:
+    """Refuse what this release cannot read."""
+    if version is None:
+        raise checks.InputError(f"{path} was not written by jaxrl_fa")
+    if version > FORMAT:
+        raise checks.InputError(f"{path} has format {version}, which needs a newer jaxrl_fa")

@@ -1,0 +1,113 @@
+"""Opening what a sweep saved. Nothing is unpickled."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from jaxrl_fa import checks, envs
+from jaxrl_fa.runner.loop import batches
+from jaxrl_fa.runner.loop.learners import first_state, learner_name
+from jaxrl_fa.runner.loop.program import as_number
+from jaxrl_fa.runner.planning.grid import describe
+from jaxrl_fa.runner.planning.plan import rows_of
+from jaxrl_fa.runner.storage import checkpoints, folder, records, settings
+from jaxrl_fa.runner.storage.table import Table
+
+
+def load(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
+    """The results in a sweep's folder, or in its `results.nc`.
+
+    Args:
+        partial: read the folder's checkpoints instead, to see how far a stopped or running sweep
+            has got. Points that a run has not reached are NaN.
+    """
+    return (
+        _from_checkpoints(folder.Folder(path))
+        if partial
+        else folder.read_results(Path(path).expanduser())
+    )
+
+
+def load_state(
+    path: str | os.PathLike[str], learner: Any, config: Any, env: Any, *, seed: int = 0
+) -> Any:
+    """The learner's state from the newest checkpoint of one run, ready to evaluate or train further.
+
+    Args:
+        config: that run's config; for a grid, with the run's setting put in. A checkpoint holds
+            only arrays, so the code comes from here.
+    """
+    source = folder.Folder(path)
+    record = _record_of(source)
+    numbers = settings.find(record, config)
+    if len(numbers) != 1:
+        found = records.differences("config", record["config"], describe(config))
+        raise checks.InputError(
+            f"{len(numbers)} settings in {source.path} have this config; its grid is "
+            f"{dict(record['grid'])}" + "".join(f"; {difference}" for difference in found)
+        )
+    env, key = envs.make(env), jax.random.key(0)
+    if (learner_name(learner), env.name) != (record["learner"], record["env"]):
+        raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
+    like = jax.eval_shape(
+        lambda: first_state(batches.online(learner), config, env, key, env.reset(key)[1])
+    )
+    # The setting matched, so a number that its config has gained since then is at its default.
+    given = dict(
+        zip(
+            checkpoints.leaf_names(config, "run.state.config"),
+            map(as_number, jax.tree.leaves(config)),
+            strict=True,
+        )
+    )
+
+    seed = checks.whole("seed", seed, most=2**32 - 1)
+    for saved in source.waves():
+        its_settings, its_seeds = saved.members()
+        for index in np.flatnonzero((its_settings == numbers[0]) & (its_seeds == seed)).tolist():
+            if (arrays := saved.load("run.state")) is not None:
+                return batches.unwrap(
+                    _restore(like, given | {name: x[index] for name, x in arrays.items()})
+                )
+    raise checks.InputError(f"{source.path} has no checkpoint of seed {seed}")
+
+
+def _record_of(source: folder.Folder) -> dict[str, Any]:
+    if (record := source.record()) is None:
+        raise checks.InputError(f"{source.path} holds no experiment")
+    return record
+
+
+def _from_checkpoints(source: folder.Folder) -> xr.Dataset:
+    record, table = _record_of(source), None
+    seeds = np.array(record["seeds"])
+    coordinates = {name: np.array(values) for name, values in record["grid"]} | {
+        "seed": seeds,
+        record["axis"]: np.array(record["marks"])
+        if record["marks"]
+        else np.arange(record["length"]) + 1,
+    }
+    for saved in source.waves():
+        if (arrays := saved.load(("status.", "values."))) is not None:
+            if table is None:
+                point = {name: arrays[f"values.{name}"][0, 0] for name in record["variables"]}
+                table = Table(coordinates, point)
+            table.restore(rows_of(seeds, *saved.members()), arrays)
+    if table is None:
+        raise checks.InputError(f"{source.path} has no checkpoint yet")
+    return table.dataset(records.attrs_of(record))
+
+
+def _restore(like: Any, arrays: dict[str, Any]) -> Any:
+    def leaf(name: str, wanted: Any) -> jax.Array:
+        found = checkpoints.from_host(arrays[name], wanted) if name in arrays else None
+        if found is None or found.shape != wanted.shape:
+            raise checks.InputError(f"the saved {name} does not fit this learner and environment")
+        return found
+
+    leaves = map(leaf, checkpoints.leaf_names(like, "run.state"), jax.tree.leaves(like))
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
