@@ -17,7 +17,7 @@ def visit(kind: str, decayed: Vector, gradient: Vector) -> Vector:
     """z = γλz + ∇v̂ (12.5), or with replacing traces 1 for each active feature (12.12)."""
     if kind == "replacing":
         return vectors.overwrite(decayed, gradient)
-    return vectors.add(decayed, gradient)
+    return vectors.accumulate(decayed, gradient)
 
 
 def decay(trace: Vector, factor: ArrayLike, done: ArrayLike) -> Vector:

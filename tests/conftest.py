@@ -26,3 +26,10 @@ def compile_settings(request):
     jax.config.update("jax_disable_most_optimizations", request.path.stem in UNOPTIMISED)
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def float32_products():
+    """For comparing two forms of a network. A GPU would round each to TF32; a CPU never does."""
+    with jax.default_matmul_precision("highest"):
+        yield

@@ -139,7 +139,7 @@ def force_accelerator_loop(patch):
     def layout(program, runs, workers, _in_step=True):
         if workers.platform == "cpu" and program.factorises:  # LAPACK can deadlock under vmap
             runs = 1
-        return placement.accelerator_layout(program, runs, workers)
+        return placement.accelerator_layout(runs, workers)
 
     patch(placement, "layout", layout)
     patch(placement, "default_workers", lambda *_: devices.Workers.read(None))

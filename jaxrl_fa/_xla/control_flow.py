@@ -91,7 +91,7 @@ def when(
         runs * jaxprs.numbers_computed(jaxpr) < _NUMBERS_WORTH_A_BRANCH
         and jaxprs.uses(jaxpr, "dot_general") < _PRODUCTS_WORTH_A_BRANCH
     )
-    if is_cheap or jaxprs.holds_a_loop(jaxpr):
+    if (is_cheap or jaxprs.holds_a_loop(jaxpr)) and not jaxprs.callbacks(jaxpr):
         return only_if(condition, change, value)
     return _branch(condition, change, value)
 

@@ -51,39 +51,60 @@ def put(array: jax.Array, index: Any, values: jax.Array) -> jax.Array:
     return masked(write, array)
 
 
-def add_at(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
+def add_at(array: jax.Array, indices: jax.Array, values: jax.Array, is_trace: bool) -> jax.Array:
     """`array` with `values` added at some flat indices. Repeated indices add up."""
-    return _scatter(array, indices, values, lambda flat, i, new: flat.at[i].add(new, **_IN_RANGE))
+
+    def write(array: jax.Array, at: Any, new: jax.Array) -> jax.Array:
+        return array.at[at].add(new, **_IN_RANGE)
+
+    return _scatter(array, indices, values, write, is_trace)
 
 
 def overwrite_at(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
     """`array` with those of `values` that are not 0 put at some flat indices."""
 
-    def write(flat: jax.Array, i: jax.Array, new: jax.Array) -> jax.Array:
+    def write(array: jax.Array, at: Any, new: jax.Array) -> jax.Array:
         if target.value.cpu_loop:
-            return flat.at[i].set(jnp.where(new != 0, new, take(flat, i)), **_IN_RANGE)
+            return array.at[at].set(jnp.where(new != 0, new, get(array, at)), **_IN_RANGE)
         # Reading the old entries here would make a GPU copy the array.
-        i = jnp.where(new != 0, i, flat.size)
-        return flat.at[i].set(new, mode="drop", wrap_negative_indices=False)
+        at = jnp.where(new != 0, at, array.size)
+        return array.at[at].set(new, mode="drop", wrap_negative_indices=False)
 
-    return _scatter(array, indices, values, write)
+    return _scatter(array, indices, values, write, is_trace=True)
 
 
 def _scatter(
-    array: jax.Array, indices: jax.Array, values: jax.Array, write: Callable[..., jax.Array]
+    array: jax.Array,
+    indices: jax.Array,
+    values: jax.Array,
+    write: Callable[..., jax.Array],
+    is_trace: bool,
 ) -> jax.Array:
     indices, values = _at_least_two(indices, values.astype(array.dtype))
 
     def run(allowed: Any, array: jax.Array) -> jax.Array:
-        flat = array.reshape(-1)
-        entries = indices, values if allowed is True else jnp.where(allowed, values, 0)
-        if target.value.cpu_loop:  # one kernel can hold no scatter, so it goes entry by entry
-            flat = jax.lax.scan(lambda flat, at: (write(flat, *at), None), flat, entries)[0]
-        else:
-            flat = write(flat, *entries)
-        return flat.reshape(array.shape)
+        new = values if allowed is True else jnp.where(allowed, values, 0)
+        if not target.value.cpu_loop:
+            return write(array.reshape(-1), indices, new).reshape(array.shape)
+
+        # One kernel can hold no scatter, so this goes entry by entry.
+        def write_one(
+            array: jax.Array, entry: tuple[jax.Array, jax.Array]
+        ) -> tuple[jax.Array, None]:
+            return write(array, _unravel(entry[0], array.shape), entry[1]), None
+
+        # A flat array is quicker to index, but a reshaped trace would not then decay in place.
+        written = array if is_trace else array.reshape(-1)
+        return jax.lax.scan(write_one, written, (indices, new))[0].reshape(array.shape)
 
     return masked(run, array)
+
+
+def _unravel(indices: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, ...]:
+    if len(shape) == 1:
+        return (indices,)
+    rest, last = jnp.divmod(indices.astype(jnp.uint32), shape[-1])
+    return *_unravel(rest.astype(jnp.int32), shape[:-1]), last.astype(jnp.int32)
 
 
 def _at_least_two(indices: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -1,5 +1,6 @@
 """Putting reads before writes. Where XLA sees no such order, it copies the array that is written."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -27,3 +28,35 @@ def after(earlier: Any, x: jax.Array) -> jax.Array:
         total = leaf.sum()
         x = jnp.where((total < 0) & (total > 1), jnp.zeros_like(x), x)
     return x
+
+
+def scaling_last(step: Callable[[T], T]) -> Callable[[T], T]:
+    """`step`, with each array that it scales, such as a trace, written after the others of its shape.
+
+    The weights move along a trace that then decays. A GPU does both in one kernel, but a CPU finds
+    no order between them and copies the trace, which makes three passes where two will do.
+    """
+
+    def ordered(value: T) -> T:
+        # A new function each time, since a global that `step` reads may have changed.
+        traced = jax.jit(lambda value: step(value), inline=True)
+        jaxpr = traced.trace(value).jaxpr.jaxpr
+        leaves, structure = jax.tree.flatten(traced(value))
+        made_by = {id(x): each.primitive.name for each in jaxpr.eqns for x in each.outvars}
+        large = {
+            i: made_by[id(x)]
+            for i, x in enumerate(jaxpr.outvars)
+            if id(x) in made_by and leaves[i].size >= LARGE
+        }
+        for i in (i for i, operation in large.items() if operation == "mul"):
+            alike = (j for j in large if large[j] != "mul" and leaves[j].shape == leaves[i].shape)
+            leaves[i] = after([_stored_sample(leaves[j]) for j in alike], leaves[i])
+        return jax.tree.unflatten(structure, leaves)
+
+    return ordered
+
+
+def _stored_sample(x: jax.Array) -> jax.Array:
+    """A number that depends on all of `x` being stored: XLA fuses nothing into a loop."""
+    flat = x.reshape(-1)
+    return jax.lax.fori_loop(0, 2, lambda i, total: total + flat[i], jnp.zeros((), x.dtype))

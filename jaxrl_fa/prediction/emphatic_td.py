@@ -44,7 +44,7 @@ def update(state: State, transition: Transition) -> State:
     interest = 1.0 if config.interest is None else jnp.asarray(config.interest(t.obs), float)
     followon = state.followon + interest
     emphasis = config.lam * interest + (1 - config.lam) * followon
-    z = vectors.add(state.trace, state.gradient(t.obs), emphasis)
+    z = vectors.accumulate(state.trace, state.gradient(t.obs), emphasis)
     return state.ascend(t.ratio * td_error(state, t), z).replace(
         trace=traces.decay(z, config.gamma * config.lam * t.ratio, t.done),
         followon=traces.decay(followon, config.gamma * t.ratio, t.done),

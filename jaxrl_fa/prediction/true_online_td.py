@@ -46,7 +46,7 @@ def update(state: State, transition: Transition) -> State:
     delta = returns.one_step(t, config.gamma, next_value) - value
     drift = value - state.old_value
 
-    z = vectors.add(state.trace, x, alpha * (1 - t.ratio * vectors.dot(state.trace, x)))
+    z = vectors.accumulate(state.trace, x, alpha * (1 - t.ratio * vectors.dot(state.trace, x)))
     w = vectors.add(state.params, z, t.ratio * (delta + drift))
     return state.replace(
         params=vectors.add(w, x, -t.ratio * alpha * drift),

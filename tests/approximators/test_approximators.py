@@ -155,6 +155,7 @@ def test_sgd_reaches_the_closed_form():
 
 @pytest.mark.parametrize("most", [0, 2**21], ids=["in pairs", "whole"])
 @pytest.mark.parametrize(("size", "stride"), [(8, 4), (4, 2), (3, 1), (3, 2)])
+@pytest.mark.usefixtures("float32_products")
 def test_the_fast_convolution_equals_flaxs(size, stride, most, monkeypatch):
     monkeypatch.setattr(convolution, "_MOST_PATCH_NUMBERS", most)
     x = jax.random.normal(KEY, (4, 19, 17, 3))
@@ -166,12 +167,28 @@ def test_the_fast_convolution_equals_flaxs(size, stride, most, monkeypatch):
         return jax.jit(jax.value_and_grad(loss, (0, 1)))(params, x)
 
     assert_close(outcome(ours), outcome(native), 1e-4)
+    is_small = size < 8
     for platform in "cpu", "cuda":
         text = jax.export.export(jax.jit(ours.apply), platforms=[platform])(params, x).mlir_module()
-        assert ("stablehlo.convolution" in text) == (platform == "cuda")
+        assert ("stablehlo.convolution" in text) == (platform == "cuda" and not is_small)
+
+
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize(("size", "stride"), [(4, 2), (3, 1), (3, 2)])
+@pytest.mark.usefixtures("float32_products")
+def test_the_convolution_for_gpus_equals_xlas(size, stride, channels_first):
+    x = jax.random.normal(KEY, (4, 3, 19, 17) if channels_first else (4, 19, 17, 3))
+    kernel = jax.random.normal(KEY, (size, size, 3, 5))
+
+    def outcome(convolve):
+        y, pull_back = jax.vjp(lambda *both: convolve(*both, stride, channels_first), x, kernel)
+        return y, pull_back(jnp.sin(jnp.arange(y.size)).reshape(y.shape))
+
+    assert_close(outcome(convolution.by_slices), outcome(convolution.native), 1e-4)
 
 
 @pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.usefixtures("float32_products")
 def test_a_wide_layer_is_a_dense_one_transposed(batch):
     x, layer = np.random.default_rng(0).normal(size=(batch, 600)), dense.WideDense(7)
     params = layer.init(KEY, x)
@@ -181,16 +198,20 @@ def test_a_wide_layer_is_a_dense_one_transposed(batch):
     assert_close(found, (x @ kernel.T, y.T @ x, y @ kernel), 1e-4)
 
 
+@pytest.mark.usefixtures("float32_products")
 def test_a_convolution_takes_channels_first():
     x = jax.random.bits(KEY, (2, 3, 19, 17), jnp.uint8)
     ours, native = fa.networks.Conv(5, 4, 2, 1 / 255, True), nn.Conv(5, (4, 4), 2, "VALID")
     last = jnp.moveaxis(x, 1, -1) / 255
     params = native.init(KEY, last)
     assert_close(ours.apply(params, x), native.apply(params, last))
-    assert_close(ours._native(x, params["params"]["kernel"] / 255), native.apply(params, last))
+    assert_close(
+        convolution.native(x, params["params"]["kernel"] / 255, 2, True), native.apply(params, last)
+    )
 
 
 @pytest.mark.parametrize(("n", "k", "f"), [(3, 512, 7), (512, 6, 2), (9, 4, 512), (5, 5, 5)])
+@pytest.mark.usefixtures("float32_products")
 def test_the_fast_product_has_the_gradient_of_a_product(n, k, f):
     rng = np.random.default_rng(0)
     x, w, slope = (rng.normal(size=shape).astype("f4") for shape in ((n, k), (k, f), (n, f)))
@@ -205,6 +226,7 @@ def test_the_fast_product_has_the_gradient_of_a_product(n, k, f):
         (fa.networks.MinAtar(), (10, 10, 4), 6, 132_566),
     ],
 )
+@pytest.mark.usefixtures("float32_products")
 def test_pixel_networks_have_their_published_sizes_and_take_batches(torso, shape, actions, weights):
     network, obs = fa.Neural(torso), jax.random.bits(KEY, (2, *shape), jnp.uint8)
     params = jax.jit(network.init, static_argnums=2)(KEY, obs[0], actions)

@@ -20,6 +20,7 @@ LARGE = 50_021
 NAMES = ["td0", "n-step-td", "monte-carlo", "sarsa", "q-learning", "expected-sarsa", "replay-td"]
 NAMES += ["gradient-td", "differential-sarsa"]
 TRACES = ["td-lambda", "sarsa-lambda", "q-lambda", "emphatic-td", "true-online-td"]
+TRACES += ["true-online-sarsa"]
 
 
 @pytest.fixture(autouse=True)

@@ -61,7 +61,9 @@ def test_a_run_depends_on_its_seed_alone(budget, change, monkeypatch):
         monkeypatch.setattr(cpu, "fits", lambda _: False)
         monkeypatch.setattr(placement, "_VMAP_WEIGHT_BYTES", 0)
     else:
-        monkeypatch.setattr(placement, "layout", lambda *_: Layout(4, True, False))
+        monkeypatch.setattr(
+            placement, "layout", lambda *_: Layout(4, True, in_stretches="episodes" in budget)
+        )
     other = sweep(sarsa_lambda, config, env, **options)
     usual = usual.sel(seed=other.seed, lam=other.lam)
     if change in ("no kernel", "vmap"):  # other code may round differently, and chaos does the rest
@@ -81,7 +83,7 @@ def test_every_layout_gives_the_same_whole_curves_and_last_states(learner, monke
         "track": {"reward": lambda _, t: t.reward},
     }
     usual = sweep(learner, config, "RandomWalk19", **options)
-    for layout in Layout(3, True, False), Layout(2, False, False):
+    for layout in Layout(3, True, in_stretches=True), Layout(2, False):
         monkeypatch.setattr(placement, "layout", lambda *_, layout=layout: layout)
         xr.testing.assert_allclose(
             usual, sweep(learner, config, "RandomWalk19", **options), atol=1e-5

@@ -45,9 +45,7 @@ def code_for(program: Program, layout: Layout) -> Code:
     if layout.in_stretches:
         driver = program.in_stretches(layout.runs)
         return _code(_Key((program.identity, driver.fingerprint, layout), program, layout, driver))
-    # Runs finish their episodes at different times; each is kept as it was when it did.
-    stepwise = StepByStep(program.step, idles=layout.vmapped and program.by_episodes)
-    return _code(_Key((program.identity, layout), program, layout, stepwise))
+    return _code(_Key((program.identity, layout), program, layout, StepByStep(program.step)))
 
 
 @dataclasses.dataclass(frozen=True)

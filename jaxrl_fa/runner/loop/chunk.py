@@ -62,7 +62,8 @@ def advance(
     def is_active(carry: _Carry) -> jax.Array:
         run = carry.run
         has_room = (carry.logged if by_episodes else run.points - goal.first) < slots
-        return has_room & (run.points < goal.points) & ~run.diverged & ~run.unfinished
+        has_more = (run.points < goal.points) & ~run.diverged & ~run.unfinished
+        return has_room & has_more & (carry.turns > 0)
 
     def to_next_pause(carry: _Carry) -> _Carry:
         active = is_active(carry)
@@ -90,7 +91,7 @@ def advance(
         return _Carry(run, turns, carry.logged + at_point, log)
 
     def goes_on(carry: _Carry) -> jax.Array:
-        return (carry.turns > 0) & xla.in_any_run(is_active(carry))
+        return xla.in_any_run(is_active(carry))
 
     log = {name: jnp.zeros((slots, *value.shape)) for name, value in program.point.items()}
     first = _Carry(run, goal.turns, jnp.zeros((), jnp.int32), log)

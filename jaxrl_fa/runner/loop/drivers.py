@@ -30,10 +30,6 @@ _SMALL_PER_ENV = 8
 class Driver(Protocol):
     """Takes at most `turns` steps, but at least one, and stops if `is_due(run, stop)` after one."""
 
-    @property
-    def idles(self) -> bool:
-        """Whether a run under `vmap` stays as it is while it is not active, or once it is due."""
-
     def __call__(
         self, is_due: IsDue, run: Run, turns: jax.Array, stop: jax.Array, active: jax.Array
     ) -> tuple[Run, jax.Array]:
@@ -41,17 +37,15 @@ class Driver(Protocol):
 
 
 class StepByStep(NamedTuple):
-    """For CPUs: a test after each step. Under `vmap`, all runs step until any is due."""
+    """For CPUs: a test after each step. Under `vmap` no run can idle, so all must be due together."""
 
     step: Step
-    idles: bool = False
 
     def __call__(
         self, is_due: IsDue, run: Run, turns: jax.Array, stop: jax.Array, active: jax.Array
     ) -> tuple[Run, jax.Array]:
         def one_turn(carry: tuple[Run, jax.Array, jax.Array]) -> tuple[Run, jax.Array, jax.Array]:
-            run = xla.only_if(active, self.step, carry[0]) if self.idles else self.step(carry[0])
-            turns = carry[1] - 1
+            run, turns = self.step(carry[0]), carry[1] - 1
             return run, turns, (turns > 0) & ~xla.in_any_run(active & is_due(run, stop))
 
         return jax.lax.while_loop(lambda c: c[2], one_turn, (run, turns, jnp.ones((), bool)))[:2]
@@ -64,15 +58,16 @@ class InStretches:
     work that would make the host wait, such as the updates at an episode's end. That step is then
     taken whole after the stretch. Either way each run takes the same steps as on a CPU.
 
+    Args:
+        on_host: a step calls back to Python. The host then waits anyway, so every step is whole.
+
     Attributes:
         length: the steps in a stretch.
         unroll: how many of them are compiled in a row.
         fingerprint: a hash of the traced steps.
     """
 
-    idles = True
-
-    def __init__(self, step: Step, run: Run, runs: int, by_episodes: bool) -> None:
+    def __init__(self, step: Step, run: Run, runs: int, by_episodes: bool, on_host: bool) -> None:
         left_out = control_flow.LeftOut()
 
         def quick_step(run: Run, allowed: jax.Array) -> tuple[Run, jax.Array]:
@@ -89,50 +84,42 @@ class InStretches:
         def whole_step(run: Run, allowed: jax.Array) -> tuple[Run, jax.Array]:
             return xla.only_if(allowed, step, run), allowed
 
-        self._target = Target(accelerator_runs=runs)
+        self._target, self._by_episodes = Target(accelerator_runs=runs), by_episodes
         self._quick_step = jax.jit(quick_step, inline=True)
+        self._whole_step = jax.jit(whole_step, inline=True)
         with target(self._target):
-            quick = self._quick_step.trace(run, run.diverged).jaxpr
-        self._whole_step = jax.jit(whole_step, inline=True) if left_out.conditions else None
-        self._by_episodes = by_episodes
-        self.fingerprint = jaxprs.fingerprint(quick)
+            traced = (self._whole_step if on_host else self._quick_step).trace(run, run.diverged)
+        self.fingerprint = jaxprs.fingerprint(traced.jaxpr)
+        self._ends_whole = on_host or bool(left_out.conditions)
 
-        numbers = runs * jaxprs.numbers_computed(quick.jaxpr)
-        self.unroll = 1 if left_out.conditions else gpu.unroll(numbers)
-        period = min(left_out.periods, default=None)
-        if period and period <= _LONGEST_PERIOD and not by_episodes:
-            self.length = period - 1  # the whole step then falls where the periodic work does
-        else:
-            self.length = _STRETCH_WITH_EPISODES if by_episodes else _LONGEST_STRETCH
-            while self.length > _SHORTEST_STRETCH and self.length * numbers > _NUMBERS_IN_A_STRETCH:
-                self.length //= 2
+        numbers = runs * jaxprs.numbers_computed(traced.jaxpr.jaxpr)
+        self.length = 0 if on_host else _length(numbers, left_out.periods, by_episodes)
+        self.unroll = 1 if self._ends_whole else gpu.unroll(numbers)
 
     def __call__(
         self, is_due: IsDue, run: Run, turns: jax.Array, stop: jax.Array, active: jax.Array
     ) -> tuple[Run, jax.Array]:
-        whole_steps = int(self._whole_step is not None)
-
-        def take(
-            step: Callable[..., tuple[Run, jax.Array]], now: _Going, allowed: jax.Array
-        ) -> _Going:
-            run, stepped = step(now.run, allowed)
-            return _Going(run, now.moving & ~(stepped & is_due(run, stop)), now.turns - 1)
-
-        def quick_turn(now: _Going, _: jax.Array) -> _Going:
-            return take(self._quick_step, now, now.moving & (now.turns > whole_steps))
+        def take(step: Callable[..., tuple[Run, jax.Array]], now: _Going) -> _Going:
+            run, stepped = step(now.run, now.moving)
+            turns = now.turns - stepped
+            return _Going(run, now.moving & ~(stepped & is_due(run, stop)) & (turns > 0), turns)
 
         def stretch(now: _Going) -> _Going:
-            small = _SMALL_PER_ENV * run.episode_length.size
             with target(self._target):
-                now = xla.fold(
-                    quick_turn, now, jnp.arange(self.length), small=small, unroll=self.unroll
-                )
-                return now if self._whole_step is None else take(self._whole_step, now, now.moving)
+                if self.length:
+                    now = xla.fold(
+                        lambda now, _: take(self._quick_step, now),
+                        now,
+                        jnp.arange(self.length),
+                        small=_SMALL_PER_ENV * run.episode_length.size,
+                        unroll=self.unroll,
+                    )
+                return take(self._whole_step, now) if self._ends_whole else now
 
         def goes_on(now: _Going) -> jax.Array:
             # All runs reach a number of steps together, so their point is measured only once.
             waiting = self._by_episodes and xla.in_any_run(active & ~now.moving)
-            return (now.turns > 0) & xla.in_any_run(now.moving) & jnp.logical_not(waiting)
+            return xla.in_any_run(now.moving) & jnp.logical_not(waiting)
 
         last = jax.lax.while_loop(goes_on, stretch, _Going(run, active, turns))
         return last.run, last.turns
@@ -142,3 +129,13 @@ class _Going(NamedTuple):
     run: Run
     moving: jax.Array
     turns: jax.Array
+
+
+def _length(numbers: int, periods: list[int], by_episodes: bool) -> int:
+    """The steps in a stretch, given the numbers that one computes and the periods of its work."""
+    if periods and min(periods) <= _LONGEST_PERIOD and not by_episodes:
+        return min(periods) - 1  # the whole step then falls where the periodic work does
+    length = _STRETCH_WITH_EPISODES if by_episodes else _LONGEST_STRETCH
+    while length > _SHORTEST_STRETCH and length * numbers > _NUMBERS_IN_A_STRETCH:
+        length //= 2
+    return length

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxrl_fa import checks
 from jaxrl_fa._xla import cpu, jaxprs
+from jaxrl_fa._xla.ordering import scaling_last
 from jaxrl_fa._xla.target import Range, Target, known_ranges, target
 from jaxrl_fa.runner.loop.drivers import InStretches
 from jaxrl_fa.runner.loop.learners import check_stable
@@ -35,7 +36,6 @@ class Program:
         fits_kernel: whether its steps can be one CPU kernel.
         factorises: whether it calls LAPACK.
         keeps_barriers: whether a CPU can compile it with its optimization barriers.
-        steps_on_host: whether a step calls back to Python.
     """
 
     def __init__(self, experiment: Experiment, configs: Sequence[Any]) -> None:
@@ -47,7 +47,7 @@ class Program:
 
         def step(run: Run) -> Run:
             with target(Target(cpu_loop=True)):
-                return experiment.step(run)
+                return scaling_last(experiment.step)(run)
 
         # Each is traced once, here; the loops built from them reuse these traces.
         self.start = jax.jit(start, inline=True)
@@ -69,7 +69,7 @@ class Program:
         self.fits_kernel = cpu.fits(stepped.jaxpr.jaxpr)
         self.factorises = any(cpu.factorises(each.jaxpr.jaxpr) for each in traces)
         self.keeps_barriers = all(cpu.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
-        self.steps_on_host = bool(jaxprs.callbacks(stepped.jaxpr.jaxpr))
+        self._steps_on_host = bool(jaxprs.callbacks(stepped.jaxpr.jaxpr))
 
         self._configs, self._traces = configs, (started, stepped)
         self._in_stretches: dict[int, InStretches] = {}
@@ -108,7 +108,9 @@ class Program:
                 with known_ranges((leaves[i], known) for i, known in ranges.items()):
                     return self.experiment.step(run)
 
-            self._in_stretches[runs] = InStretches(step, self.run, runs, self.by_episodes)
+            self._in_stretches[runs] = InStretches(
+                step, self.run, runs, self.by_episodes, self._steps_on_host
+            )
         return self._in_stretches[runs]
 
     def _ranges(self) -> dict[int, Range]:

@@ -46,7 +46,7 @@ def layout(program: Program, runs: int, workers: Workers, in_step: bool = True) 
         in_step: the runs have all taken equally many steps.
     """
     if workers.platform != "cpu":
-        return accelerator_layout(program, runs, workers)
+        return accelerator_layout(runs, workers)
     # A CPU is fastest on one run at a time if the loop is one kernel. If not, `vmap` shares the
     # cost of each launch while the weights stay in cache, unless runs would wait for each other.
     width = _VMAP_WEIGHT_BYTES // max(program.weight_bytes * program.num_envs, 1)
@@ -61,10 +61,10 @@ def layout(program: Program, runs: int, workers: Workers, in_step: bool = True) 
     return Layout(size, vmapped and size > 1, fused)
 
 
-def accelerator_layout(program: Program, runs: int, workers: Workers) -> Layout:
-    """The widest `vmap`. If a step calls Python the host waits anyway, and idle steps would cost it."""
+def accelerator_layout(runs: int, workers: Workers) -> Layout:
+    """An accelerator wants the widest `vmap`."""
     size = math.ceil(runs / len(workers))
-    return Layout(size, vmapped=size > 1, in_stretches=not program.steps_on_host)
+    return Layout(size, vmapped=size > 1, in_stretches=True)
 
 
 def check_fits(program: Program, workers: Workers) -> None:
