@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 EXTRAS ?= atari
 export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 
-.PHONY: demo test examples lint docs verify benchmark
+.PHONY: demo test examples lint docs verify benchmark test-accelerator-loop gpu-check gpu-benchmark
 
 demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
@@ -33,6 +33,26 @@ benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 	$(BIN)/python experiments/benchmarks/compare.py
 	$(BIN)/python experiments/benchmarks/scaling.py
 
+# The sweep's tests again, all through the loop for accelerators, on whatever backend JAX finds.
+LOOP_TESTS ?= tests/runner/test_sweep.py tests/runner/test_saving.py tests/learners/test_textbook.py
+test-accelerator-loop: $(VENV)/.test
+	LOOP=accelerator $(BIN)/pytest -n auto $(LOOP_TESTS)
+
+# JAX's CUDA plugin takes 4.5 GB and complains where there is no card, so it is kept apart.
+GPU_VENV ?= .venv-gpu
+gpu-check: $(GPU_VENV)/.ready
+	JAX_PLATFORMS=cpu XLA_FLAGS=--xla_gpu_disable_gpuasm_optimizations \
+	  $(GPU_VENV)/bin/pytest -n auto -m h100 tests/gpu
+
+PEERS ?= .peers
+gpu-benchmark: $(GPU_VENV)/.ready .venv-purejax/.ready $(PEERS)/purejaxrl $(PEERS)/purejaxql
+	$(GPU_VENV)/bin/python experiments/benchmarks/gpu.py --peers $(PEERS) $(ARGS)
+
+$(GPU_VENV)/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -c constraints.txt -e '.[test,cuda]'
+	touch $@
+
 $(VENV)/.library: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e .
@@ -56,3 +76,19 @@ $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q torch==2.13.0 stable-baselines3 ale-py opencv-python-headless
 	touch $@
+
+# gymnax 0.0.9 asks for an older JAX, but runs on ours.
+.venv-purejax/.ready:
+	$(PYTHON) -m venv $(@D)
+	grep -E '^(jax|jaxlib|flax|optax)==' constraints.txt > $(@D)/constraints.txt
+	$(@D)/bin/pip install -q -c $(@D)/constraints.txt 'jax[cuda13]' flax optax chex gymnasium seaborn six
+	$(@D)/bin/pip install -q --no-deps gymnax==0.0.9 flashbax==0.1.3
+	touch $@
+
+$(PEERS)/purejaxrl:
+	git clone -q https://github.com/luchris429/purejaxrl $@
+	git -C $@ checkout -q 31756b197773a52db763fdbe6d635e4b46522a73
+
+$(PEERS)/purejaxql:
+	git clone -q https://github.com/mttga/purejaxql $@
+	git -C $@ checkout -q 47af6d7b35c89ddfe633aaf7341bdb8964cb7cce

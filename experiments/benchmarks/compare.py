@@ -50,21 +50,6 @@ def one_core_share(work):
     return max(work.seeds // timing.cores(), 1)
 
 
-def side(figures):
-    notes = {
-        "compile": "compile {:.1f} s",
-        "peak_gb": "{:.2f} GB",
-        "score": "return {:.3g}",
-        "episodes": "{:.0f} episodes",
-    }
-    shown = [
-        text.format(figures[key])
-        for key, text in notes.items()
-        if figures.get(key, 0) == figures.get(key)
-    ]
-    return f"{timing.rate(figures['rate'])} ({', '.join(shown)})"
-
-
 timing.print_header(
     "Workload",
     "Ours, steps/s",
@@ -88,9 +73,9 @@ for name in NAMES:
     )
     timing.print_row(
         name,
-        side(ours),
+        timing.describe(ours),
         work.peer,
-        side(theirs),
+        timing.describe(theirs),
         *(f"{ratio:.3g}×" if ratio else "" for ratio in ratios),
     )
 print(f"\nBackend: {ours['backend']}")

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
+_READY = "ready"
 
 
 def seconds(work):
@@ -37,7 +38,22 @@ def start(script, *args, python=sys.executable, only_core=None):
         if only_core is None
         else ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[only_core])]
     )
-    return subprocess.Popen([*pin, python, HERE / script, *map(str, args)], stdout=subprocess.PIPE)
+    return subprocess.Popen(
+        [*pin, python, HERE / script, *map(str, args)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+
+
+def wait_for_turn():
+    """In a child: say that it is ready, and wait until the parent calls `finish`."""
+    print(_READY, flush=True)
+    sys.stdin.read()
+
+
+def wait_until_ready(process):
+    """Wait until a child has called `wait_for_turn`, or has failed."""
+    any(line.decode().strip() == _READY for line in process.stdout)
 
 
 def finish(process):
@@ -70,3 +86,19 @@ def rate(steps_per_second):
         else (1, "")
     )
     return f"{steps_per_second / scale:.3g}{unit}"
+
+
+def describe(figures):
+    """A rate, with whatever else was reported."""
+    notes = {
+        "compile": "compile {:.1f} s",
+        "peak_gb": "{:.2f} GB",
+        "score": "return {:.3g}",
+        "episodes": "{:.0f} episodes",
+    }
+    shown = [
+        text.format(figures[key])
+        for key, text in notes.items()
+        if figures.get(key, 0) == figures.get(key)
+    ]
+    return f"{rate(figures['rate'])} ({', '.join(shown)})"

@@ -1,6 +1,11 @@
 """Steering XLA's GPU compiler. With few runs, a step's time goes by its number of kernels."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
 
 # Above this many numbers in a step, its time goes by bytes, and unrolling only slows compilation.
 _MOST_NUMBERS_TO_UNROLL = 2**27
@@ -9,6 +14,16 @@ _MOST_NUMBERS_TO_UNROLL = 2**27
 def unroll(numbers: int) -> int:
     """How many steps to compile in a row, given how many numbers one computes in all runs."""
     return 2 if numbers <= _MOST_NUMBERS_TO_UNROLL else 1
+
+
+def loop(turn: Callable[[T], T], value: T, length: int, unroll: int) -> T:
+    """`length` turns, of which `unroll` are compiled in a row."""
+
+    def one_turn(value: T, _: None) -> tuple[T, None]:
+        # Where XLA can merge one turn into the next, it copies the weights that both of them read.
+        return jax.lax.optimization_barrier(turn(value)) if unroll > 1 else turn(value), None
+
+    return jax.lax.scan(one_turn, value, length=length, unroll=unroll)[0]
 
 
 def options(unrolled: bool) -> dict[str, Any]:

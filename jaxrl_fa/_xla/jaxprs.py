@@ -63,10 +63,18 @@ def numbers_computed(jaxpr: core.Jaxpr) -> int:
     )
 
 
-def passed_through(jaxpr: core.Jaxpr) -> dict[int, int]:
-    """For each result that is simply one of the arguments, the number of that argument."""
-    source = {id(argument): number for number, argument in enumerate(jaxpr.invars)}
-    return {i: source[id(x)] for i, x in enumerate(jaxpr.outvars) if id(x) in source}
+def origins(jaxpr: core.Jaxpr) -> list[int | str | None]:
+    """For each result: the number of the argument that it is, or else the operation that made it."""
+    found: dict[int, int | str | None] = {id(x): number for number, x in enumerate(jaxpr.invars)}
+    for equation in jaxpr.eqns:
+        made: list[int | str | None] = [equation.primitive.name] * len(equation.outvars)
+        if equation.primitive.name == "jit":
+            made = [
+                found.get(id(equation.invars[origin])) if isinstance(origin, int) else origin
+                for origin in origins(equation.params["jaxpr"].jaxpr)
+            ]
+        found.update(zip(map(id, equation.outvars), made, strict=True))
+    return [found.get(id(x)) for x in jaxpr.outvars]
 
 
 def fingerprint(*programs: core.ClosedJaxpr) -> str:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
+from jaxrl_fa._xla import jaxprs
 from jaxrl_fa._xla.target import target
 
 T = TypeVar("T")
@@ -42,11 +43,10 @@ def scaling_last(step: Callable[[T], T]) -> Callable[[T], T]:
         traced = jax.jit(lambda value: step(value), inline=True)
         jaxpr = traced.trace(value).jaxpr.jaxpr
         leaves, structure = jax.tree.flatten(traced(value))
-        made_by = {id(x): each.primitive.name for each in jaxpr.eqns for x in each.outvars}
         large = {
-            i: made_by[id(x)]
-            for i, x in enumerate(jaxpr.outvars)
-            if id(x) in made_by and leaves[i].size >= LARGE
+            i: origin
+            for i, origin in enumerate(jaxprs.origins(jaxpr))
+            if isinstance(origin, str) and leaves[i].size >= LARGE
         }
         for i in (i for i, operation in large.items() if operation == "mul"):
             alike = (j for j in large if large[j] != "mul" and leaves[j].shape == leaves[i].shape)

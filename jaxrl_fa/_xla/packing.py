@@ -4,8 +4,9 @@ XLA gives each result of a step its own kernel unless it shares an input and a s
 and often adds a copy. A run has dozens of counters, and a network a few arrays for each layer.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,49 +23,75 @@ T = TypeVar("T")
 _MOST_TO_JOIN = 2**18
 
 
-def fold(
-    turn: Callable[[T, Any], T], value: T, inputs: Any, *, small: int = 8, unroll: int = 1
-) -> T:
-    """`value = turn(value, x)` for each x along the first axis of `inputs`, as `lax.scan` does it.
+class Packing(Generic[T]):
+    """The carry of a loop on an accelerator, with its small arrays as one.
+
+    The plain form has `first = value`, the turns as they were given, and an `unpack` that does nothing.
 
     Args:
-        small: on an accelerator, arrays of up to this many numbers are carried as one.
-        unroll: on an accelerator, how many turns are compiled in a row.
+        turns: the functions `turn(value, *inputs)` of the loop, the most frequent first.
+        small: arrays of up to this many numbers are packed.
+
+    Attributes:
+        first: `value`, packed.
+        turns: the same functions on a packed value.
     """
-    runs = target.value.accelerator_runs
-    if runs is None:
+
+    def __init__(
+        self, turns: Sequence[Callable[..., T]], value: T, *inputs: Any, small: int = 8
+    ) -> None:
+        leaves, self._structure = jax.tree.flatten(value)
+        self._leaves = leaves
+        flat_turns = list(map(self._flat, turns))
+        traces = [turn.trace(leaves, *inputs).jaxpr.jaxpr for turn in flat_turns]
+        changing = [
+            {i for i, origin in enumerate(jaxprs.origins(jaxpr)) if origin != i} for jaxpr in traces
+        ]
+        self._packed = [
+            i for i in sorted(changing[0]) if leaves[i].size <= small and _fits_words(leaves[i])
+        ]
+        runs = target.value.accelerator_runs or 1
+        if runs * sum(leaves[i].size for i in self._packed) > _MOST_TO_JOIN:
+            self._packed = []
+        self._others = set().union(*changing) - set(self._packed)
+        self._ends = np.cumsum([_to_words(leaves[i]).size for i in self._packed], dtype=int)
+        self.first = self._pack(leaves)
+        self.turns = [functools.partial(self._take, turn) for turn in flat_turns]
+
+    def unpack(self, carry: Any) -> T:
+        """The value that `first`, or the result of a turn, stands for."""
+        return jax.tree.unflatten(self._structure, self._unpack(*carry))
+
+    def _flat(self, turn: Callable[..., T]) -> Any:
+        def flat_turn(leaves: list[Any], *inputs: Any) -> list[Any]:
+            return jax.tree.leaves(turn(jax.tree.unflatten(self._structure, leaves), *inputs))
+
+        return jax.jit(in_fewer_kernels(flat_turn), inline=True)
+
+    def _take(self, turn: Any, carry: Any, *inputs: Any) -> Any:
+        return self._pack(turn(self._unpack(*carry), *inputs))
+
+    def _pack(self, leaves: list[Any]) -> tuple[Any, dict[int, Any]]:
+        words = [_to_words(leaves[i]) for i in self._packed]
+        return jnp.concatenate(words) if words else None, {i: leaves[i] for i in self._others}
+
+    def _unpack(self, words: Any, others: dict[int, Any]) -> list[Any]:
+        parts = zip(
+            self._packed, jnp.split(words, self._ends[:-1]) if self._packed else [], strict=True
+        )
+        now = others | {i: _from_words(part, self._leaves[i]) for i, part in parts}
+        return [now.get(i, leaf) for i, leaf in enumerate(self._leaves)]
+
+
+def fold(turn: Callable[[T, Any], T], value: T, inputs: Any) -> T:
+    """`value = turn(value, x)` for each x along the first axis of `inputs`, as `lax.scan` does it."""
+    if target.value.accelerator_runs is None:
         return jax.lax.scan(lambda value, x: (turn(value, x), None), value, inputs)[0]
-    leaves, structure = jax.tree.flatten(value)
-
-    @jax.jit(inline=True)
-    @in_fewer_kernels
-    def flat_turn(leaves: list[Any], x: Any) -> list[Any]:
-        return jax.tree.leaves(turn(jax.tree.unflatten(structure, leaves), x))
-
-    traced = flat_turn.trace(leaves, jax.tree.map(lambda x: x[0], inputs))
-    unchanged = jaxprs.passed_through(traced.jaxpr.jaxpr)
-    changing = [i for i in range(len(leaves)) if unchanged.get(i) != i]
-    packed = [i for i in changing if leaves[i].size <= small and _fits_words(leaves[i])]
-    if runs * sum(leaves[i].size for i in packed) > _MOST_TO_JOIN:
-        packed = []
-    ends = np.cumsum([_to_words(leaves[i]).size for i in packed], dtype=int)
-
-    def pack(now: list[Any]) -> tuple[Any, dict[int, Any]]:
-        words = jnp.concatenate([_to_words(now[i]) for i in packed]) if packed else None
-        return words, {i: now[i] for i in changing if i not in packed}
-
-    def unpack(words: Any, others: dict[int, Any]) -> list[Any]:
-        parts = jnp.split(words, ends[:-1]) if packed else []
-        now = others | {i: _from_words(x, leaves[i]) for i, x in zip(packed, parts, strict=True)}
-        return [now.get(i, leaf) for i, leaf in enumerate(leaves)]
-
-    def packed_turn(carry: Any, x: Any) -> tuple[Any, None]:
-        carry = pack(flat_turn(unpack(*carry), x))
-        # Where XLA can merge one turn into the next, it copies the weights that both of them read.
-        return jax.lax.optimization_barrier(carry) if unroll > 1 else carry, None
-
-    last, _ = jax.lax.scan(packed_turn, pack(leaves), inputs, unroll=unroll)
-    return jax.tree.unflatten(structure, unpack(*last))
+    packing = Packing([turn], value, jax.tree.map(lambda x: x[0], inputs))
+    last, _ = jax.lax.scan(
+        lambda carry, x: (packing.turns[0](carry, x), None), packing.first, inputs
+    )
+    return packing.unpack(last)
 
 
 def norm(tree: Any) -> jax.Array:

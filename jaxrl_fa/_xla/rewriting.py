@@ -16,7 +16,8 @@ import jax.numpy as jnp
 from jax.extend import core
 
 _MOST_TERMS = 6
-_MOST_ENTRIES = 1024
+# A game's screen is this small, and a buffer, which a write must not pass over, is longer.
+_MOST_ENTRIES, _LONGEST_SIDE = 1024, 32
 
 _REDUCTIONS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
     "reduce_sum": jax.lax.add,
@@ -93,7 +94,9 @@ def _write(array: Any, indices: Any, updates: Any, dims: Any, mode: Any) -> jax.
     is_simple = axes == sorted(axes) and all(
         written.get(d, 1) == (1 if d in indexed else size) for d, size in enumerate(array.shape)
     )
-    if not is_simple or array.size > _MOST_ENTRIES * math.prod(indices.shape[:-1]):
+    sides = [size for axis, size in enumerate(array.shape) if axis not in batch]
+    is_short = all(array.shape[axis] <= _LONGEST_SIDE for axis in indexed)
+    if not (is_simple and is_short and math.prod(sides) <= _MOST_ENTRIES):
         return None
 
     hit = jnp.ones(array.shape, bool)

@@ -1,5 +1,6 @@
 """Two-dimensional tasks with continuous states."""
 
+import functools
 from typing import Any
 
 import jax
@@ -9,7 +10,6 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from gymnax.environments.classic_control import mountain_car
 
-from jaxrl_fa import _xla as xla
 from jaxrl_fa import randomness
 
 _MOVES = 0.05 * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
@@ -50,14 +50,9 @@ class PuddleWorld(environment.Environment):
         return spaces.Box(0.0, 1.0, (2,))
 
     def reset_env(self, key: jax.Array, params: PuddleParams) -> tuple[jax.Array, PuddleState]:
-        def draw(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            key, use = jax.random.split(carry[0])
-            return key, jax.random.uniform(use, (2,))
-
-        # One draw in 200 lands in the goal, so five in a row do once in 3 × 10¹¹ episodes.
-        _, position = xla.short_loop(
-            5, lambda _, carry: xla.when(carry[1].sum() >= 1.9, draw, carry), (key, jnp.ones(2))
-        )
+        # One draw in 200 lands in the goal, so all five do once in 3 × 10¹¹ episodes.
+        draws = randomness.to_uniform(randomness.bits(key, 10)).reshape(5, 2)
+        position = functools.reduce(lambda a, b: jnp.where(a.sum() < 1.9, a, b), draws)
         return position, PuddleState(time=jnp.int32(0), position=position)
 
     def step_env(

@@ -87,8 +87,7 @@ def test_small_writes_and_reductions_give_the_same_when_written_out(name):
         assert is_left == (name in ("slice", "several"))
 
 
-@pytest.mark.parametrize("unroll", [1, 2])
-def test_a_packed_fold_keeps_every_bit(unroll):
+def test_a_packed_fold_keeps_every_bit():
     def turn(value, x):
         key, flags, *numbers = value
         return jax.random.fold_in(key, x), ~flags, *(n[::-1] for n in numbers)
@@ -99,7 +98,7 @@ def test_a_packed_fold_keeps_every_bit(unroll):
     for x in range(5):
         expected = turn(expected, x)
     with target(TARGETS[2]):
-        assert_same(xla.fold(turn, first, jnp.arange(5), unroll=unroll), expected)
+        assert_same(xla.fold(turn, first, jnp.arange(5)), expected)
 
 
 def test_the_norm_of_joined_arrays():

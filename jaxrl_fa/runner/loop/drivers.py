@@ -6,13 +6,14 @@ Each is written for one run. Its loops test `in_any_run`, so that under `vmap` a
 import functools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 
 from jaxrl_fa import _xla as xla
 from jaxrl_fa._xla import control_flow, gpu, jaxprs
+from jaxrl_fa._xla.packing import Packing
 from jaxrl_fa._xla.target import Target, target
 from jaxrl_fa.runner.loop.run import Run
 
@@ -104,24 +105,26 @@ class InStretches:
             turns = now.turns - stepped
             return _Going(run, now.moving & ~(stepped & is_due(run, stop)) & (turns > 0), turns)
 
-        def stretch(now: _Going) -> _Going:
-            with target(self._target):
-                if self.length:
-                    now = xla.fold(
-                        lambda now, _: take(self._quick_step, now),
-                        now,
-                        jnp.arange(self.length),
-                        small=_SMALL_PER_ENV * run.episode_length.size,
-                        unroll=self.unroll,
-                    )
-                return take(self._whole_step, now) if self._ends_whole else now
+        def stretch(carry: Any) -> Any:
+            if self.length:
+                carry = gpu.loop(packing.turns[0], carry, self.length, self.unroll)
+            return packing.turns[-1](carry) if self._ends_whole else carry
 
-        def goes_on(now: _Going) -> jax.Array:
+        def goes_on(carry: Any) -> jax.Array:
+            moving = packing.unpack(carry).moving
             # All runs reach a number of steps together, so their point is measured only once.
-            waiting = self._by_episodes and xla.in_any_run(active & ~now.moving)
-            return xla.in_any_run(now.moving) & jnp.logical_not(waiting)
+            waiting = self._by_episodes and xla.in_any_run(active & ~moving)
+            return xla.in_any_run(moving) & jnp.logical_not(waiting)
 
-        last = jax.lax.while_loop(goes_on, stretch, _Going(run, active, turns))
+        steps = [self._quick_step] if self.length else []
+        steps += [self._whole_step] if self._ends_whole else []
+        with target(self._target):
+            packing = Packing(
+                [functools.partial(take, step) for step in steps],
+                _Going(run, active, turns),
+                small=_SMALL_PER_ENV * run.episode_length.size,
+            )
+            last = packing.unpack(jax.lax.while_loop(goes_on, stretch, packing.first))
         return last.run, last.turns
 
 

@@ -115,14 +115,17 @@ class Program:
 
     def _ranges(self) -> dict[int, Range]:
         """For each leaf of a run that is one of the config's integers and never changes, its range."""
-        from_config, unchanged = (jaxprs.passed_through(each.jaxpr.jaxpr) for each in self._traces)
-        columns = list(map(np.array, zip(*map(jax.tree.leaves, self._configs), strict=True)))
+        at_start, after_a_step = (jaxprs.origins(each.jaxpr.jaxpr) for each in self._traces)
+        columns = zip(*map(jax.tree.leaves, self._configs), strict=True)
+        ranges: dict[Any, Range] = {
+            number: (int(column.min()), int(column.max()))
+            for number, column in enumerate(map(np.array, columns))
+            if column.dtype.kind == "i"
+        }
         return {
-            leaf: (int(columns[number].min()), int(columns[number].max()))
-            for leaf, number in from_config.items()
-            if unchanged.get(leaf) == leaf
-            and number < len(columns)
-            and columns[number].dtype.kind == "i"
+            leaf: ranges[number]
+            for leaf, number in enumerate(at_start)
+            if number in ranges and after_a_step[leaf] == leaf
         }
 
 
