@@ -92,19 +92,19 @@ def dot(x: Vector, y: Vector) -> jax.Array:
 
 def add(x: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
     """x + factor · y. A sparse `y` touches only its own entries of `x`."""
-    return _add(x, y, factor, is_trace=False)
+    return _add(x, y, factor, keep_shape=False)
 
 
-def accumulate(trace: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
-    """`add`, in the form that is faster for a trace, which is scaled as a whole afterwards."""
-    return _add(trace, y, factor, is_trace=True)
+def accumulate(x: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
+    """`add`, in the form that is faster if all of `x` changes at each step, as a trace does."""
+    return _add(x, y, factor, keep_shape=True)
 
 
-def _add(x: Vector, y: Vector, factor: ArrayLike | None, is_trace: bool) -> Vector:
+def _add(x: Vector, y: Vector, factor: ArrayLike | None, keep_shape: bool) -> Vector:
     y = y if factor is None else scale(factor, y)
     if isinstance(y, Sparse):
         _check_fits(x, y)
-        return xla.add_at(x, y.indices, y.values, is_trace)
+        return xla.add_at(x, y.indices, y.values, keep_shape)
     for a, b in zip(jax.tree.leaves(x), jax.tree.leaves(y), strict=False):
         if jnp.shape(a) != jnp.shape(b):
             raise checks.InputError(

@@ -24,6 +24,7 @@ T = TypeVar("T")
 # A branch costs a GPU about 10 µs: as long as a few kernels, or a pass over this many numbers.
 _NUMBERS_WORTH_A_BRANCH = 2**23
 _PRODUCTS_WORTH_A_BRANCH = 4
+_OPERATIONS_WORTH_A_BRANCH = 256
 
 
 @jax.custom_batching.custom_vmap
@@ -90,6 +91,7 @@ def when(
     is_cheap = (
         runs * jaxprs.numbers_computed(jaxpr) < _NUMBERS_WORTH_A_BRANCH
         and jaxprs.uses(jaxpr, "dot_general") < _PRODUCTS_WORTH_A_BRANCH
+        and jaxprs.size(jaxpr) < _OPERATIONS_WORTH_A_BRANCH
     )
     if (is_cheap or jaxprs.holds_a_loop(jaxpr)) and not jaxprs.callbacks(jaxpr):
         return only_if(condition, change, value)

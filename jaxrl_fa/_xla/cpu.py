@@ -6,12 +6,14 @@ as the loop holds only operations that its plain code generator knows. This is t
 that uses it, and results do not depend on it.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
 
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
+from threadpoolctl import threadpool_limits
 
 from jaxrl_fa._xla.jaxprs import equations
 from jaxrl_fa._xla.ordering import LARGE
@@ -42,6 +44,9 @@ _LAPACK = frozenset(
 # Above this many multiplications, a product of two matrices is faster in a library.
 _SMALL_PRODUCT = 2048
 
+LEAST_MAPPED_RUNS = 2
+"""XLA unrolls a `lax.map` over one run, and may then round differently."""
+
 
 def fits(jaxpr: core.Jaxpr) -> bool:
     """Whether a loop over this program can be one kernel, and gains from it."""
@@ -67,6 +72,11 @@ def factorises(jaxpr: core.Jaxpr) -> bool:
     A batched call waits for XLA's thread pool from inside it, so one on each core is a deadlock.
     """
     return any(equation.primitive.name in _LAPACK for equation in equations(jaxpr, "cpu"))
+
+
+def one_thread_each(factorises: bool) -> contextlib.AbstractContextManager[Any]:
+    """For running loops on all cores, where LAPACK's own threads would fight them."""
+    return threadpool_limits(1, "blas") if factorises else contextlib.nullcontext()
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:

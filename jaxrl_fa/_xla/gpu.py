@@ -4,16 +4,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+from jax.extend import core
+
+from jaxrl_fa._xla import jaxprs
 
 T = TypeVar("T")
 
 # Above this many numbers in a step, its time goes by bytes, and unrolling only slows compilation.
 _MOST_NUMBERS_TO_UNROLL = 2**27
+_MOST_OPERATIONS_TO_UNROLL = 2000
 
 
-def unroll(numbers: int) -> int:
-    """How many steps to compile in a row, given how many numbers one computes in all runs."""
-    return 2 if numbers <= _MOST_NUMBERS_TO_UNROLL else 1
+def unroll(step: core.Jaxpr, runs: int) -> int:
+    """How many steps to compile in a row. More than two would more than double the compilation."""
+    is_small = runs * jaxprs.numbers_computed(step) <= _MOST_NUMBERS_TO_UNROLL
+    return 2 if is_small and jaxprs.size(step) <= _MOST_OPERATIONS_TO_UNROLL else 1
 
 
 def loop(turn: Callable[[T], T], value: T, length: int, unroll: int) -> T:
@@ -31,4 +36,6 @@ def options(unrolled: bool) -> dict[str, Any]:
 
     Never add `xla_gpu_enable_command_buffer=+WHILE`: with these, a sweep has hung on an H100.
     """
-    return {"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"} if unrolled else {}
+    # Without the analysis of regions, a branch that is not taken copies all that the other changes.
+    in_place = {"xla_gpu_copy_insertion_use_region_analysis": True}
+    return in_place | ({"xla_gpu_command_buffer_scheduling_mode": "CONCURRENT"} if unrolled else {})

@@ -28,6 +28,11 @@ def take(array: jax.Array, indices: jax.Array) -> jax.Array:
     return get(array, (..., indices))
 
 
+def pick(array: jax.Array, index: jax.Array) -> jax.Array:
+    """One entry along a short last axis, or 0 if there is none. Its gradient needs no scatter."""
+    return jnp.where(jnp.arange(array.shape[-1]) == index[..., None], array, 0).sum(-1)
+
+
 def weighted_sum(array: jax.Array, indices: jax.Array, weights: jax.Array) -> jax.Array:
     """Σᵢ weights[i] · array[..., indices[i]]."""
     indices, weights = _at_least_two(indices, weights)
@@ -51,13 +56,17 @@ def put(array: jax.Array, index: Any, values: jax.Array) -> jax.Array:
     return masked(write, array)
 
 
-def add_at(array: jax.Array, indices: jax.Array, values: jax.Array, is_trace: bool) -> jax.Array:
-    """`array` with `values` added at some flat indices. Repeated indices add up."""
+def add_at(array: jax.Array, indices: jax.Array, values: jax.Array, keep_shape: bool) -> jax.Array:
+    """`array` with `values` added at some flat indices. Repeated indices add up.
+
+    Args:
+        keep_shape: a flat array is quicker to index, but is copied if it is also changed as a whole.
+    """
 
     def write(array: jax.Array, at: Any, new: jax.Array) -> jax.Array:
         return array.at[at].add(new, **_IN_RANGE)
 
-    return _scatter(array, indices, values, write, is_trace)
+    return _scatter(array, indices, values, write, keep_shape)
 
 
 def overwrite_at(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
@@ -70,7 +79,7 @@ def overwrite_at(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax
         at = jnp.where(new != 0, at, array.size)
         return array.at[at].set(new, mode="drop", wrap_negative_indices=False)
 
-    return _scatter(array, indices, values, write, is_trace=True)
+    return _scatter(array, indices, values, write, keep_shape=True)
 
 
 def _scatter(
@@ -78,7 +87,7 @@ def _scatter(
     indices: jax.Array,
     values: jax.Array,
     write: Callable[..., jax.Array],
-    is_trace: bool,
+    keep_shape: bool,
 ) -> jax.Array:
     indices, values = _at_least_two(indices, values.astype(array.dtype))
 
@@ -93,8 +102,7 @@ def _scatter(
         ) -> tuple[jax.Array, None]:
             return write(array, _unravel(entry[0], array.shape), entry[1]), None
 
-        # A flat array is quicker to index, but a reshaped trace would not then decay in place.
-        written = array if is_trace else array.reshape(-1)
+        written = array if keep_shape else array.reshape(-1)
         return jax.lax.scan(write_one, written, (indices, new))[0].reshape(array.shape)
 
     return masked(run, array)

@@ -36,6 +36,11 @@ def callbacks(jaxpr: core.Jaxpr) -> tuple[Any, ...]:
     )
 
 
+def size(jaxpr: core.Jaxpr) -> int:
+    """How many operations a program has."""
+    return sum(1 for _ in equations(jaxpr, "cuda"))
+
+
 def uses(jaxpr: core.Jaxpr, primitive: str) -> int:
     """How many operations of that name a program has."""
     return sum(equation.primitive.name == primitive for equation in equations(jaxpr, "cuda"))

@@ -119,7 +119,7 @@ def _to_words(leaf: jax.Array) -> jax.Array:
     return (leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf.view(jnp.uint32)).reshape(-1)
 
 
-def _from_words(words: jax.Array, like: jax.Array) -> jax.Array:
+def _from_words(words: jax.Array, like: Any) -> jax.Array:
     if _is_key(like):
         return jax.random.wrap_key_data(words.reshape(*like.shape, -1), dtype=like.dtype)
     return (words != 0 if like.dtype == bool else words.view(like.dtype)).reshape(like.shape)

@@ -57,7 +57,7 @@ def _apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
     primitive, params = equation.primitive, equation.params
     if primitive.name == "jit":
         return _evaluate(params["jaxpr"], inputs)
-    result = None
+    result: Any = None
     if primitive.name in _REDUCTIONS:
         result = _reduce(_REDUCTIONS[primitive.name], jnp.asarray(inputs[0]), params["axes"])
     elif primitive.name == "scatter":

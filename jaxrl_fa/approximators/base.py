@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks, vectors
 from jaxrl_fa.settings import Settings
 from jaxrl_fa.transition import Obs
@@ -97,12 +98,8 @@ class Approximator(Settings):
 
 
 def pick(values: jax.Array, action: Action) -> jax.Array:
-    """The value of `action`. Unlike indexing, its gradient needs no scatter, and it never clamps."""
-    if action is None:
-        return values
-    return jnp.where(jnp.arange(values.shape[-1]) == jnp.asarray(action)[..., None], values, 0).sum(
-        -1
-    )
+    """The value of `action`, and 0 for an action that does not exist."""
+    return values if action is None else xla.pick(values, jnp.asarray(action))
 
 
 def check(name: str, value: Any) -> Approximator:

@@ -78,7 +78,7 @@ class Neural(Approximator):
             return params
         layer = nn.Dense(outputs, kernel_init=self.head_init)
         head = layer.init(head_key, hidden.reshape(-1))["params"]
-        # A row for each action, as in `Linear`; on CPU its gradient is also faster than a column's.
+        # A row for each action, as in `Linear`.
         head = jax.tree.map(lambda w: w.T if num_actions else w[..., 0], head)
         return params | {"head": as_arrays(head)}
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import gymnax
 import jax
 import jax.numpy as jnp
-from gymnax.environments.minatar import MinAsterix, MinFreeway
+from gymnax.environments.minatar import MinAsterix, MinFreeway, asterix
 
 from jaxrl_fa import checks, randomness
 from jaxrl_fa.envs.adapter import GymnaxEnv
@@ -50,7 +50,11 @@ class Asterix(MinAsterix):
             ),
             spawn_timer=jnp.where(due, state.spawn_speed, state.spawn_timer),
         )
-        return super().step_env(key, state, action, params)  # which finds that no spawn is due
+        state, reward, hit = asterix.step_entities(
+            asterix.step_agent(state, self.action_set[action])
+        )
+        state = asterix.step_timers(state, params).replace(time=state.time + 1, terminal=hit)
+        return self.get_obs(state), state, reward, self.is_terminal(state, params), {}
 
 
 class Freeway(MinFreeway):

@@ -49,7 +49,7 @@ def update(state: State, transition: Transition) -> State:
     z = vectors.accumulate(state.trace, x, alpha * (1 - t.ratio * vectors.dot(state.trace, x)))
     w = vectors.add(state.params, z, t.ratio * (delta + drift))
     return state.replace(
-        params=vectors.add(w, x, -t.ratio * alpha * drift),
+        params=vectors.accumulate(w, x, -t.ratio * alpha * drift),
         trace=traces.decay(z, config.gamma * config.lam * t.ratio, t.done),
         old_value=jax.lax.stop_gradient(jnp.where(t.done, 0, next_value)),
     )

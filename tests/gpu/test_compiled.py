@@ -55,9 +55,10 @@ class Sweep:
         names = {"params", "a", "replay", "episode", "rollout", "data"} & vars(self.state).keys()
         largest = [max(map(size_in_bytes, jax.tree.leaves(vars(self.state)[n]))) for n in names]
         training = [block for block in self.stretches.host_waits() if block.kind == "branch"]
-        return self._kernels(
+        copies = self._kernels(
             lambda name, size: "copy" in name and size >= self.runs * min(largest), but=training
         )
+        return [copy for copy in copies if not copy.shape.startswith("u32")]  # the packed counters
 
     def passes_over(self, array):
         """Kernels that write as much as this array of every run, other than in place."""
@@ -70,7 +71,7 @@ class Sweep:
 
     def _kernels(self, is_wanted, but=()):
         blocks = [block for block in (self.chunk, *self.chunk.descendants()) if block not in but]
-        return [kernel for block in blocks for kernel in block.kernels if is_wanted(*kernel)]
+        return [kernel for block in blocks for kernel in block.kernels if is_wanted(*kernel[:2])]
 
 
 def check(sweep):
@@ -154,6 +155,8 @@ def test_the_other_minatar_games(game):
     sweep = Sweep(pqn, fa.presets.config(pqn, env), env, seeds=48, steps=10**6)
     check(sweep)
     assert "cudnn" not in sweep.text.lower()
+    sweep.chunk = sweep.steps  # a training reorders the rollout once
+    assert not sweep.passes_over(sweep.state.rollout.records.obs), sweep.outline
 
 
 def with_rule(change):

@@ -1,6 +1,5 @@
 """A wave is as many runs as are in memory at once. Workers take turns at its blocks."""
 
-import contextlib
 import dataclasses
 import operator
 import time
@@ -10,9 +9,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from jaxrl_fa import checks
+from jaxrl_fa._xla import cpu
 from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.loop.program import as_number
 from jaxrl_fa.runner.loop.run import Run
@@ -78,11 +77,10 @@ class Wave:
     def chunks(self) -> Iterator[None]:
         """Run to the end, and pause after each chunk."""
         turns = _FIRST_TURNS
-        # Each worker has a core, and LAPACK's own threads would fight them for it.
-        limit = (
-            threadpool_limits(1, "blas") if self.program.factorises else contextlib.nullcontext()
-        )
-        with limit, ThreadPoolExecutor(len(self._workers)) as pool:
+        with (
+            cpu.one_thread_each(self.program.factorises),
+            ThreadPoolExecutor(len(self._workers)) as pool,
+        ):
             while blocks := [
                 block for block in self._blocks if self.table.is_active(block.rows).any()
             ]:

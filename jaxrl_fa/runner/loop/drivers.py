@@ -95,7 +95,7 @@ class InStretches:
 
         numbers = runs * jaxprs.numbers_computed(traced.jaxpr.jaxpr)
         self.length = 0 if on_host else _length(numbers, left_out.periods, by_episodes)
-        self.unroll = 1 if self._ends_whole else gpu.unroll(numbers)
+        self.unroll = 1 if self._ends_whole else gpu.unroll(traced.jaxpr.jaxpr, runs)
 
     def __call__(
         self, is_due: IsDue, run: Run, turns: jax.Array, stop: jax.Array, active: jax.Array

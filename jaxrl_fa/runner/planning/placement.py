@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxrl_fa import checks
+from jaxrl_fa._xla import cpu
 from jaxrl_fa.runner.loop.blocks import Layout, code_for
 from jaxrl_fa.runner.loop.program import Program, size_in_bytes
 from jaxrl_fa.runner.planning.devices import Workers
@@ -55,9 +56,9 @@ def layout(program: Program, runs: int, workers: Workers, in_step: bool = True) 
     most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(program.run))
     blocks = len(workers) * math.ceil(runs / (len(workers) * max(most, 1)))
     size = math.ceil(runs / blocks)
-    if size == 1 and 2 * size_in_bytes(program.run) <= _BLOCK_BYTES:
-        # XLA unrolls a loop over one run, and may then round differently.
-        return Layout(2, vmapped=False, fused=fused, spare=1)
+    least = cpu.LEAST_MAPPED_RUNS
+    if size < least and least * size_in_bytes(program.run) <= _BLOCK_BYTES:
+        return Layout(least, vmapped=False, fused=fused, spare=least - size)
     return Layout(size, vmapped and size > 1, fused)
 
 
