@@ -102,15 +102,10 @@ def sweep(
         results = _run(plan, None, None, callback, progress)
     else:
         folder, asked_for = Folder(out), plan.seeds
-        with folder.claimed(plan) as saved:
-            results = (
-                _run(plan, folder, checkpoint_seconds, callback, progress)
-                if saved is None
-                else saved
-            )
-        results = (
-            results if np.array_equal(asked_for, results.seed) else results.sel(seed=asked_for)
-        )
+        if (saved := folder.finished(plan)) is None:
+            with folder.claimed(plan):
+                saved = _run(plan, folder, checkpoint_seconds, callback, progress)
+        results = saved if np.array_equal(asked_for, saved.seed) else saved.sel(seed=asked_for)
     _warn_about_stopped_runs(results, plan.budget)
     return results
 

@@ -2,7 +2,6 @@ import json
 import os
 import random
 import resource
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,7 +10,6 @@ import time
 import types
 from pathlib import Path
 
-import numpy as np
 import pytest
 import xarray as xr
 
@@ -19,7 +17,6 @@ import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, fitted_q, sarsa_lambda
 from jaxrl_fa.prediction import td0
 from jaxrl_fa.runner.execution import wave
-from jaxrl_fa.runner.storage import archive
 from tests.runner import worker
 from tests.support import Compilations, assert_close, car_tiles, loop, sweep
 
@@ -153,35 +150,14 @@ def test_a_full_disk_loses_nothing(tmp_path):
 def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(damage, tmp_path, monkeypatch):
     for steps in 40, 70:
         worker.sweep("dqn", seeds=2, steps=steps, out=tmp_path)
-    newest = tmp_path / "checkpoints" / "0-0" / "1"
-    largest = max(
-        (path for path in newest.rglob("d/*") if "ocdbt" in str(path)),
-        key=lambda path: path.stat().st_size,
-    )
-    data = bytearray(largest.read_bytes())
-    data[len(data) // 2] ^= 1
-    largest.write_bytes({"cut": data[:100], "flip": data, "delete": b""}[damage])
-    if damage == "delete":
-        shutil.rmtree(newest / "0")
+    (newest,) = tmp_path.rglob("1-done-at-70.npz")
+    data = bytearray(newest.read_bytes())
+    data[data.index(b"NUMPY", data.index(b"run.state.params")) + 130] ^= 1
+    newest.write_bytes({"cut": data[:-100], "flip": data, "delete": b""}[damage])
     expected = worker.sweep("dqn", seeds=2, steps=100)
     monkeypatch.setattr(wave.Wave, "start", lambda *_: pytest.fail("it started again"))
-    with pytest.warns(RuntimeWarning, match=r"0-0.1 is damaged"):
+    with pytest.warns(RuntimeWarning, match=r"1-done-at-70.npz is damaged"):
         xr.testing.assert_identical(worker.sweep("dqn", seeds=2, steps=100, out=tmp_path), expected)
-
-
-def test_large_arrays_are_saved_in_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "_SHARD_BYTES", 64)
-    parts = [np.arange(30.0).reshape(2, 15), np.ones((1, 15))]
-    archive.save(
-        tmp_path / "a",
-        {"big": parts, "empty": [np.zeros((2, 0))], "flags": [np.array([True, False])]},
-    )
-    loaded = archive.load(tmp_path / "a")
-    assert (loaded["big"].tolist(), loaded["empty"].shape, loaded["flags"].tolist()) == (
-        np.concatenate(parts).tolist(),
-        (2, 0),
-        [True, False],
-    )
 
 
 @pytest.mark.parametrize(
@@ -269,7 +245,7 @@ def test_seven_seeds_on_four_devices(tmp_path):
     assert_each_seed_is_as_it_is_alone(tmp_path / "all")
 
 
-def test_two_processes_share_a_sweep_that_one_began(tmp_path):
+def test_two_processes_share_a_sweep_that_one_began(tmp_path, monkeypatch):
     worker.sweep("linear", seeds=2, steps=55, out=tmp_path / "linear", device="cpu")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -290,6 +266,12 @@ def test_two_processes_share_a_sweep_that_one_began(tmp_path):
     assert "2 processes" in fa.load(tmp_path / "dqn").attrs["backend"]
     for i in range(2):
         assert_each_seed_is_as_it_is_alone(tmp_path / str(i))
+
+    # Every process's runs resume.
+    expected = worker.sweep("linear", seeds=7, steps=200, points=200, device="cpu")
+    monkeypatch.setattr(wave.Wave, "start", lambda *_: pytest.fail("it started again"))
+    longer = worker.sweep("linear", seeds=7, steps=200, points=200, out=tmp_path / "linear")
+    xr.testing.assert_equal(longer, expected)
 
 
 def test_a_refused_or_abandoned_extension_leaves_the_results_in_reach(tmp_path, monkeypatch):

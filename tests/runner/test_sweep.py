@@ -90,6 +90,13 @@ def test_every_layout_gives_the_same_whole_curves_and_last_states(learner, monke
         )
 
 
+def test_seeds_and_grids_as_users_type_them():
+    grid = {"step_size": [np.float32(0.1), jnp.float32(0.2)]}
+    for seeds in {5, 2}, (seed for seed in (2, 5)), jnp.array([2, 5]), {2: "a", 5: "b"}.keys():
+        results = sweep(td0, td0.Config(TABLE), loop(), seeds=seeds, steps=1, grid=grid)
+        assert results.sel(step_size=[0.1, 0.2]).seed.values.tolist() == [2, 5]
+
+
 def test_train_gives_the_state_of_the_sweeps_run():
     results = sweep(
         sarsa_lambda, CAR, "MountainCar-v0", seeds=3, steps=500, points=1, measure=WEIGHTS
@@ -409,6 +416,9 @@ def test_a_run_that_cannot_fit_is_refused_with_its_sizes(monkeypatch):
         ({"steps": 2**31}, "steps must be a whole number"),
         ({"seeds": [1, 1]}, "seed 1 is listed twice"),
         ({"seeds": 0}, "seeds must be"),
+        ({"seeds": jax.random.PRNGKey(42)}, "looks like a JAX key"),
+        ({"seeds": KEY}, "looks like a JAX key"),
+        ({"steps": None, "episodes": 1e8}, "episodes must be a whole number from 1 to 10,000,000"),
         ({"seeds": 10**6, "points": 10**6, "steps": 10**6}, "GB, more than half"),
         ({"measure": {"seed": len}}, "'seed' is already used"),
         ({"measure": {"a": len}, "track": {"a": len}}, "'a' is already used"),

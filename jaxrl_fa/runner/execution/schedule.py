@@ -52,7 +52,11 @@ class Schedule:
         """Finish the waves that were begun, and then the other runs."""
         plan, table = self._plan, self._table
         waves = self._folder.waves() if self._folder else []
-        begun = [_Group(rows_of(plan.seeds, *saved.members()), saved) for saved in waves]
+        begun = [
+            _Group(rows_of(plan.seeds, *saved.members()), saved)
+            for saved in waves
+            if np.isin(saved.members()[1], plan.seeds).all()  # a stopped request had more seeds
+        ]
         hosts.wait()  # all must see the same waves before any adds to them
         is_new = np.ones(plan.runs, bool)
         for group in begun:
@@ -86,15 +90,13 @@ class Schedule:
             for _ in wave.chunks():
                 self._report()
         else:
-            saved = group.saved = Checkpoints.create(
-                self._folder.checkpoints, *self._plan.members(rows)
-            )
-            self._run_saving(wave, lambda: saved.save(self._table.snapshot(rows) | wave.snapshot()))
+            saved = group.saved = self._folder.new_wave(*self._plan.members(rows))
+            self._run_saving(wave, lambda: self._save(saved, rows, wave.snapshot()))
 
     def _resume(self, group: _Group) -> bool:
         """Finish the group from its newest checkpoint, if it has one."""
         rows, saved, table = group.rows, group.saved, self._table
-        if saved is None or (arrays := saved.load()) is None:
+        if saved is None or (arrays := saved.load(budget=self._plan.budget)) is None:
             return False
         table.restore(rows, arrays)
         if not table.is_active(rows).any():
@@ -121,9 +123,17 @@ class Schedule:
             for name, array in runs.items():
                 np.concatenate(snapshot[name], out=array[part])
                 snapshot[name] = [array]
-            saved.save(self._table.snapshot(rows) | snapshot)
+            self._save(saved, rows, snapshot)
 
         self._run_saving(wave, save)
+
+    def _save(
+        self, saved: Checkpoints, rows: np.ndarray, runs: dict[str, list[np.ndarray]]
+    ) -> None:
+        budget, table = self._plan.budget, self._table
+        marks = budget.marks if budget.axis == "step" else budget.marks[:0]
+        done_at = 0 if table.is_active(rows).any() else int(budget.marks[-1])
+        saved.save(table.snapshot(rows) | runs | {"marks": [marks]}, done_at)
 
     def _run_saving(self, wave: Wave, save: Callable[[], None]) -> None:
         seconds = self._seconds

@@ -1,12 +1,15 @@
 """How long runs last, and where their points lie."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxrl_fa import checks
 from jaxrl_fa.runner.loop.chunk import Goal
+
+MAX_POINTS = 10**7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,16 +37,39 @@ class Budget:
                 raise checks.InputError(
                     "points= goes with steps=; with episodes=, each episode is a point"
                 )
-            episodes = checks.whole("episodes", episodes, least=1, most=10**8)
+            episodes = checks.whole("episodes", episodes, least=1, most=MAX_POINTS)
             return cls("episode", np.arange(1, episodes + 1), step_limit)
         steps = checks.whole("steps", steps, least=1, most=2 * 10**9)
-        points = min(100 if points is None else checks.whole("points", points, 1, 10**8), steps)
+        points = min(
+            100 if points is None else checks.whole("points", points, 1, MAX_POINTS), steps
+        )
         return cls("step", -(-np.arange(1, points + 1) * steps // points), step_limit)
 
     def in_multiples_of(self, num_envs: int) -> "Budget":
         """The budget with each point where a run that takes `num_envs` steps at once can stop."""
         marks = np.unique(-(-self.marks // num_envs) * num_envs)
         return dataclasses.replace(self, marks=marks)
+
+    def continues(self, saved: Mapping[str, np.ndarray]) -> bool:
+        """Whether runs that were saved under some budget are also part of the way through this one.
+
+        Args:
+            saved: that budget's `marks`, and each run's `steps`, `points`, `diverged`, and its steps
+                `since_point`.
+        """
+        marks, points, shared = saved["marks"], saved["points"], saved["points"].max()
+        at_end = points == len(self.marks)
+        if shared > len(self.marks) or saved["since_point"][at_end].any():
+            return False
+        if self.axis == "episode":
+            return True
+        # A run is found to have diverged at the point that it was heading for.
+        is_on_the_way = np.where(
+            saved["diverged"],
+            marks.take(points, mode="clip") <= self.marks[-1],
+            at_end | (saved["steps"] < self.marks.take(points, mode="clip")),
+        )
+        return np.array_equal(marks[:shared], self.marks[:shared]) and bool(is_on_the_way.all())
 
     def goal(self, turns: int, points_done: int, slots: int) -> Goal:
         """The goal of a chunk, for runs that have passed at least `points_done` points."""

@@ -8,6 +8,7 @@ import jax
 import psutil
 
 from jaxrl_fa import checks
+from jaxrl_fa.runner.planning import cgroups
 
 _PLATFORMS = ("cpu", "gpu", "cuda", "rocm", "tpu")
 
@@ -68,8 +69,8 @@ class Workers:
 
 
 def host_memory() -> int:
-    """The bytes of main memory that are free."""
-    return int(psutil.virtual_memory().available)
+    """The bytes of main memory that are free, within any limit of a container or a job."""
+    return min([int(psutil.virtual_memory().available), *cgroups.free_memory()])
 
 
 def _cores() -> int:

@@ -41,7 +41,7 @@ class Grid:
             stride //= len(axis)
             cleaned = [_get(self.configs[i * stride], name) for i in range(len(axis))]
             given = grid[name]
-            labels = list(given) if isinstance(given, Mapping) else cleaned
+            labels = list(map(_as_typed, given)) if isinstance(given, Mapping) else cleaned
             self.coordinates[name] = _coordinate(name, labels)
 
     def groups(self) -> list[list[int]]:
@@ -121,14 +121,20 @@ def _axis(name: str, values: Any) -> list[Any]:
     if isinstance(values, Mapping):
         values = values.values()
     elif isinstance(values, np.ndarray | jax.Array):
-        # Through text, so that a float32 0.1 is labelled 0.1 and can be selected as such.
-        array = np.atleast_1d(values)
-        values = (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
+        values = np.atleast_1d(values)
     elif isinstance(values, str) or not isinstance(values, Iterable):
         values = [values]
-    if not (axis := list(values)):
+    if not (axis := list(map(_as_typed, values))):
         raise checks.InputError(f"grid[{name!r}] has no values")
     return axis
+
+
+def _as_typed(value: Any) -> Any:
+    """A NumPy or JAX value as Python's. Through text, so that a float32 0.1 is 0.1 and can be selected."""
+    if not isinstance(value, np.ndarray | np.generic | jax.Array):
+        return value
+    array = np.asarray(value)
+    return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
 
 
 def _coordinate(name: str, values: list[Any]) -> np.ndarray:

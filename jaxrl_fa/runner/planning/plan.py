@@ -1,10 +1,12 @@
 """A sweep's arguments, checked and traced, before anything is compiled."""
 
+import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from importlib.metadata import version
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxrl_fa import checks, envs
@@ -17,7 +19,7 @@ from jaxrl_fa.runner.planning import devices, placement
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.grid import Grid, describe
 
-FORMAT = 1
+FORMAT = 2
 """The version of the layout of saved results and checkpoints."""
 
 MAX_RUNS = 10**7
@@ -121,6 +123,7 @@ class Plan:
         return {
             "jaxrl_fa_format": FORMAT,
             "learner": learner_name(self.learner),
+            "task": "control" if hasattr(self.learner, "act") else "prediction",
             "env": self.env.name,
             "config": json.dumps(describe(self.config)),
             "protocol": json.dumps(describe(self.env.protocol)),
@@ -136,6 +139,17 @@ def rows_of(all_seeds: np.ndarray, settings: np.ndarray, seeds: np.ndarray) -> n
 
 
 def _read_seeds(seeds: Any) -> np.ndarray:
+    if isinstance(seeds, jax.Array) and (
+        jax.dtypes.issubdtype(seeds.dtype, jax.dtypes.prng_key)
+        or (seeds.dtype == np.uint32 and seeds.shape[-1:] == (2,))
+    ):
+        raise checks.InputError(
+            "seeds looks like a JAX key; give a count, or a list of whole numbers"
+        )
+    if isinstance(seeds, Set):
+        seeds = sorted(seeds)
+    elif isinstance(seeds, Iterable) and not isinstance(seeds, Sequence | np.ndarray | jax.Array):
+        seeds = list(itertools.islice(seeds, MAX_RUNS + 1))
     if not isinstance(seeds, range) and np.ndim(seeds) == 0:
         return np.arange(checks.whole("seeds", seeds, least=1, most=MAX_RUNS))
     if not 0 < len(seeds) <= MAX_RUNS:

@@ -1,96 +1,86 @@
-"""Named arrays on disk, through orbax: written all or not at all, and checked when read."""
+"""Files that are written all or not at all, and named arrays in one of them.
 
-import json
+Arrays go in a NumPy `.npz`, whose zip container has a checksum for each. orbax cannot serve: it
+writes host arrays from the first process only, and reads brackets in a path as a pattern.
+"""
+
+import contextlib
 import os
-import shutil
-import zlib
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-import jax
 import numpy as np
-
-# orbax copies what it saves, so a replay buffer of many GB goes a shard at a time.
-_SHARD_BYTES = 2**27
 
 PARTIAL = ".partial"
 
+_PIECE_BYTES = 2**24
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` in one step, so a crash leaves the old one or the new."""
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        with partial.open("w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
 
 def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step, so that a crash leaves the old one or the new one."""
-    partial = path.with_name(path.name + PARTIAL)
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    """Replace a file in one step."""
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def save(path: Path, arrays: Mapping[str, Sequence[np.ndarray]]) -> None:
-    """Write a folder that `load` reads. Each array is given as parts to join along the first axis."""
-    partial = path.with_name(path.name + PARTIAL)
-    shutil.rmtree(partial, ignore_errors=True)
-    index: dict[str, Any] = {}
-    shard: dict[str, np.ndarray] = {}
-    shards = 0
+    """Write a file, and read it back. Each array is given as parts to join along the first axis."""
     try:
-        partial.mkdir()
-        for name, parts in arrays.items():
-            shape = sum(map(len, parts)), *parts[0].shape[1:]
-            entry = index[name] = {"shape": shape, "dtype": parts[0].dtype.name, "pieces": []}
-            for piece in _pieces(parts):
-                if sum(x.nbytes for x in shard.values()) >= _SHARD_BYTES:
-                    _checkpointer().save(partial.resolve() / str(shards), shard)
-                    shard, shards = {}, shards + 1
-                entry["pieces"].append(
-                    (shards, str(len(shard)), zlib.crc32(piece.view(np.uint8).data))
-                )
-                shard[str(len(shard))] = piece
-        _checkpointer().save(partial.resolve() / str(shards), shard)
-        write_text(partial / "index.json", json.dumps(index))
-    except (OSError, ValueError) as error:  # tensorstore reports a full disk as a ValueError
-        shutil.rmtree(partial, ignore_errors=True)
+        with replacing(path) as file:
+            with zipfile.ZipFile(file, "w", compresslevel=1) as archive:
+                for name, parts in arrays.items():
+                    _write(archive, name, parts)
+            with zipfile.ZipFile(file) as archive:
+                if (damaged := archive.testzip()) is not None:
+                    raise OSError(f"{damaged} does not read back as it was written")
+    except (OSError, zipfile.BadZipFile) as error:
         raise OSError(
             f"could not write {path}, though earlier checkpoints are whole: {error}"
         ) from error
-    partial.rename(path)
 
 
 def load(path: Path, prefix: str | tuple[str, ...] = "") -> dict[str, np.ndarray]:
     """The arrays whose names start with `prefix`. Damage raises an exception."""
-    arrays, open_shard, shard = {}, None, {}
-    for name, entry in json.loads((path / "index.json").read_text()).items():
-        if not name.startswith(prefix):
-            continue
-        arrays[name] = np.zeros(entry["shape"], entry["dtype"])
-        flat, filled = arrays[name].reshape(-1), 0
-        for number, key, checksum in entry["pieces"]:
-            if number != open_shard:
-                open_shard, shard = number, _checkpointer().restore(path.resolve() / str(number))
-            if (
-                zlib.crc32(shard[key].view(np.uint8).data) != checksum
-                or shard[key].dtype != flat.dtype
-            ):
-                raise ValueError(f"{name} does not match its checksum")
-            flat[filled : (filled := filled + shard[key].size)] = shard[key]
-        if filled != flat.size:
-            raise ValueError(f"{name} is incomplete")
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            name, _, dtype = member.removesuffix(".npy").rpartition(" as ")
+            if name.startswith(prefix):
+                with archive.open(member) as file:
+                    arrays[name] = np.lib.format.read_array(file).view(dtype)
+                    if file.read(1):  # the checksum is tested at a member's end
+                        raise ValueError(f"{name} is longer than its header says")
     return arrays
 
 
-def _pieces(parts: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    if sum(part.nbytes for part in parts) < _SHARD_BYTES:
-        parts = [np.concatenate(parts)]
-    for part in parts:
-        flat, length = part.reshape(-1), _SHARD_BYTES // part.itemsize
-        yield from (flat[first : first + length] for first in range(0, flat.size, length))
-
-
-def _checkpointer() -> Any:
-    import orbax.checkpoint as ocp  # it takes a second to import, and only saving needs it
-
-    me = jax.process_index()  # each process saves its own runs, without waiting for the others
-    alone = ocp.options.MultiprocessingOptions(me, {me}, f"process{me}")
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+def _write(archive: zipfile.ZipFile, name: str, parts: Sequence[np.ndarray]) -> None:
+    dtype = parts[0].dtype
+    # Frames shrink tenfold or more, and floats hardly at all.
+    archive.compression = zipfile.ZIP_DEFLATED if dtype.kind in "biu" else zipfile.ZIP_STORED
+    # A header cannot name types such as bfloat16, so the member's name does.
+    stored = (
+        dtype if dtype.kind in "biufc" and dtype.isbuiltin == 1 else np.dtype(f"u{dtype.itemsize}")
+    )
+    shape = sum(map(len, parts)), *parts[0].shape[1:]
+    with archive.open(f"{name} as {dtype.name}.npy", "w", force_zip64=True) as file:
+        header = {"descr": stored.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_2_0(file, header)
+        for part in parts:
+            data = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
+            for first in range(0, data.size, _PIECE_BYTES):
+                file.write(data[first : first + _PIECE_BYTES].data)

@@ -1,81 +1,126 @@
 """The checkpoints of one wave of runs."""
 
 import json
-import shutil
+import re
 import warnings
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa.runner.storage import archive
+from jaxrl_fa.runner.planning.budget import Budget
+from jaxrl_fa.runner.storage import archive, format_1
 
 _MEMBERS = "runs.json"
+_NAME = re.compile(r"(\d+)(?:-done-at-(\d+))?(?:\.npz)?")
+
+Arrays = dict[str, np.ndarray]
+
+
+class Checkpoint(NamedTuple):
+    """One saved moment of a wave. `done_at` is the budget of steps or episodes that it ended, or 0."""
+
+    number: int
+    done_at: int
+    path: Path
+
+    def read(self, prefix: str | tuple[str, ...] = "") -> Arrays:
+        """The arrays whose names start with `prefix`."""
+        try:
+            return (format_1 if self.path.is_dir() else archive).load(self.path, prefix)
+        except MemoryError:
+            raise
+        except Exception as error:  # zip, zlib, NumPy and orbax each have their types for damage
+            reason = str(error).partition("\n")[0][:200]
+            raise checks.InputError(f"the checkpoint {self.path} is damaged ({reason})") from None
+
+    def leads_through(self, budget: Budget) -> bool:
+        """Whether these runs, which a stopped request may have saved, can go on under `budget`."""
+        arrays = self.read(("status.", "marks", "run.tally.steps"))
+        saved = {name.removeprefix("status."): x for name, x in arrays.items()}
+        # Format 1 has no marks here, and its requests only ever grew.
+        known = {"marks": budget.marks, "since_point": saved["run.tally.steps"]}
+        return budget.continues(known | saved)
 
 
 class Checkpoints:
-    """A folder with the list of a wave's runs, and its two newest checkpoints, numbered in order."""
+    """A folder with the list of a wave's runs, and its checkpoints.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    It keeps the two newest, and the one that the results of the last finished sweep came from.
+
+    Args:
+        finished_at: the length of those results, or 0.
+    """
+
+    def __init__(self, path: Path, finished_at: int) -> None:
+        self.path, self._finished_at = path, finished_at
         self._last_good: Path | None = None
 
     @classmethod
-    def create(cls, parent: Path, settings: np.ndarray, seeds: np.ndarray) -> "Checkpoints":
+    def create(
+        cls, parent: Path, finished_at: int, settings: np.ndarray, seeds: np.ndarray
+    ) -> "Checkpoints":
         """Begin the folder for the runs with these setting numbers and seeds."""
-        path = parent / f"{settings[0]}-{seeds[0]}"
+        members = json.dumps([settings.tolist(), seeds.tolist()])
+        path = parent / f"{settings[0]}-{seeds[0]}-{zlib.crc32(members.encode()):08x}"
         path.mkdir(parents=True, exist_ok=True)
-        archive.write_text(path / _MEMBERS, json.dumps([settings.tolist(), seeds.tolist()]))
-        return cls(path)
+        archive.write_text(path / _MEMBERS, members)
+        return cls(path, finished_at)
 
     @classmethod
-    def all_in(cls, parent: Path) -> list["Checkpoints"]:
-        """Those that have been begun."""
-        return [cls(path.parent) for path in sorted(parent.glob(f"*/{_MEMBERS}"))]
+    def all_in(cls, parent: Path, finished_at: int) -> list["Checkpoints"]:
+        """Those that have saved anything."""
+        folders = sorted(filter(Path.is_dir, parent.iterdir())) if parent.exists() else []
+        return [wave for path in folders if (wave := cls(path, finished_at))._saved()]
 
     def members(self) -> np.ndarray:
         """The setting number of each run, and its seed."""
         try:
-            return np.array(json.loads((self.path / _MEMBERS).read_text()))
-        except ValueError:
+            return np.array(json.loads((self.path / _MEMBERS).read_text()), np.int64).reshape(2, -1)
+        except (ValueError, TypeError, FileNotFoundError):
             raise checks.InputError(
-                f"{self.path / _MEMBERS} is damaged; delete {self.path} to do its runs again"
+                f"{self.path / _MEMBERS} is missing or damaged; delete {self.path} to do its runs again"
             ) from None
 
-    def save(self, arrays: Mapping[str, Sequence[np.ndarray]]) -> None:
-        """Add a checkpoint, and only then drop all but the last good one before it."""
+    def save(self, arrays: Mapping[str, Sequence[np.ndarray]], done_at: int = 0) -> None:
+        """Add a checkpoint, and drop the older ones only once it has been read back."""
         older = self._saved()
-        path = self.path / str(int(older[-1].name) + 1 if older else 0)
+        number = older[-1].number + 1 if older else 0
+        path = self.path / (f"{number}-done-at-{done_at}.npz" if done_at else f"{number}.npz")
+        finished = self.of_results()
         archive.save(path, arrays)
         for old in older:
-            if old != self._last_good:
-                shutil.rmtree(old)
+            if old.path != self._last_good and old != finished:
+                old.path.unlink()
         self._last_good = path
 
-    def load(self, prefix: str | tuple[str, ...] = "") -> dict[str, np.ndarray] | None:
-        """The newest checkpoint that is whole, if there is one."""
-        for path in reversed(self._saved()):
+    def load(
+        self, prefix: str | tuple[str, ...] = "", budget: Budget | None = None
+    ) -> Arrays | None:
+        """The newest checkpoint that is whole, and that lies on the way through `budget` if it is given."""
+        for checkpoint in reversed(self._saved()):
             try:
-                arrays = archive.load(path, prefix)
-            except MemoryError:
-                raise
-            except Exception as error:  # orbax and tensorstore raise many types for damage
-                reason = str(error).partition("\n")[0][:200]
-                message = f"the checkpoint {path} is damaged ({reason}); going back to before it"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-            else:
-                self._last_good = path
-                return arrays
+                if budget is None or checkpoint.leads_through(budget):
+                    arrays = checkpoint.read(prefix)
+                    self._last_good = checkpoint.path
+                    return arrays
+            except checks.InputError as error:
+                warnings.warn(f"{error}; going back to before it", RuntimeWarning, stacklevel=2)
         return None
 
-    def _saved(self) -> list[Path]:
-        return sorted(
-            (p for p in self.path.iterdir() if p.name.isdigit()), key=lambda p: int(p.name)
-        )
+    def of_results(self) -> Checkpoint | None:
+        """The checkpoint that the finished results came from. Runs that all failed end earlier."""
+        done = [each for each in self._saved() if 0 < each.done_at <= self._finished_at]
+        return max(done, key=lambda each: (each.done_at, each.number), default=None)
+
+    def _saved(self) -> list[Checkpoint]:
+        names = ((_NAME.fullmatch(path.name), path) for path in self.path.iterdir())
+        return sorted(Checkpoint(int(m[1]), int(m[2] or 0), path) for m, path in names if m)
 
 
 def leaf_names(tree: Any, prefix: str) -> list[str]:

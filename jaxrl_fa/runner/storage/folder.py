@@ -21,6 +21,8 @@ from jaxrl_fa.runner.storage.records import changes, differences, record_of
 from jaxrl_fa.runner.storage.table import check_size
 
 _RECORD, _RESULTS, _LOCK = "experiment.json", "results.nc", "sweep.lock"
+_CHECKPOINTS = "checkpoints"
+_REQUEST = "seeds", "marks", "length", "points"
 
 
 class Folder:
@@ -28,7 +30,6 @@ class Folder:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
-        self.checkpoints = self.path / "checkpoints"
 
     def record(self) -> dict[str, Any] | None:
         """What the folder says of its experiment, or None if it has none."""
@@ -42,13 +43,31 @@ class Folder:
             raise checks.InputError(f"{path} is damaged, or was not written by jaxrl_fa") from None
         return record
 
-    @contextlib.contextmanager
-    def claimed(self, plan: Plan) -> Iterator[xr.Dataset | None]:
-        """Hold the folder, and give its results if they are all that is asked for.
-
-        Otherwise widen `plan` to take in the seeds and points that the folder already has.
-        """
+    def finished(self, plan: Plan) -> xr.Dataset | None:
+        """The saved results, if they have all that `plan` asks for. This writes nothing."""
         self._refuse_other_files()
+        if (old := self.record()) is None:
+            return None
+        new = record_of(plan)
+        self._refuse(changes(old, new))
+        done = old.get("finished")
+        if not done or not np.isin(plan.seeds, done["seeds"]).all():
+            return None
+        try:
+            results = read_results(self.path)
+        except checks.InputError:  # missing or damaged, and the checkpoints can replace them
+            return None
+        was_asked = (done["length"], done["points"]) == (new["length"], new["points"])
+        marks = done["marks"] if was_asked and done["marks"] else plan.budget.marks
+        has_seeds = np.isin(plan.seeds, results.seed).all()
+        return results if has_seeds and np.array_equal(results[plan.budget.axis], marks) else None
+
+    @contextlib.contextmanager
+    def claimed(self, plan: Plan) -> Iterator[None]:
+        """Hold the folder, and widen `plan` to take in the seeds and points of its finished results.
+
+        A request that was stopped binds nothing, though its checkpoints are used where they suit.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             busy = False
@@ -62,45 +81,49 @@ class Folder:
             old, new = self.record(), record_of(plan)
             if old is not None:
                 self._refuse(changes(old, new))
-                if (results := self._finished(old, new, plan)) is not None:
-                    yield results
-                    return
-                self._extend(old, new, plan)
+                if "finished" in old:
+                    new["finished"] = old["finished"]
+                    self._extend(old["finished"], new, plan)
                 plan.place(began_on=old["backend"].split()[0])
-                new["backend"] = str(plan.workers)
-            check_size(plan.runs, len(plan.budget.marks), plan.point)  # before they are promised
+            check_size(plan.runs, len(plan.budget.marks), plan.point)
             new |= {
+                "backend": str(plan.workers),
                 "seeds": plan.seeds.tolist(),
                 "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
             }
             hosts.wait()
             if hosts.is_first() and new != old:
-                archive.write_text(self.path / _RECORD, json.dumps(new, indent=1))
-            yield None
+                self._write_record(new)
+            yield
 
     def waves(self) -> list[Checkpoints]:
-        """The waves that earlier sweeps began."""
-        return Checkpoints.all_in(self.checkpoints)
+        """The waves that earlier sweeps saved."""
+        return Checkpoints.all_in(self.path / _CHECKPOINTS, self._finished_at())
 
-    def _finished(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> xr.Dataset | None:
-        """The saved results, if they have all that `plan` asks for."""
-        try:
-            results = read_results(self.path)
-        except checks.InputError:  # missing or damaged, and the checkpoints can replace them
-            return None
-        was_asked = (old["length"], old["points"]) == (new["length"], new["points"])
-        marks = old["marks"] if was_asked and old["marks"] else plan.budget.marks
-        has_seeds = np.isin(plan.seeds, results.seed).all()
-        return results if has_seeds and np.array_equal(results[plan.budget.axis], marks) else None
+    def new_wave(self, settings: np.ndarray, seeds: np.ndarray) -> Checkpoints:
+        """The place for the checkpoints of some runs."""
+        return Checkpoints.create(self.path / _CHECKPOINTS, self._finished_at(), settings, seeds)
 
     def write_results(self, results: xr.Dataset) -> None:
-        """Replace `results.nc` in one step."""
+        """Replace `results.nc`, and only then record the request as finished."""
         if hosts.is_first():
-            partial = self.path / (_RESULTS + archive.PARTIAL)
+            checked = {
+                name: {"fletcher32": True}
+                for name, x in results.variables.items()
+                if x.dtype.kind in "biuf"
+            }
             # HDF5 does not survive a full disk, so it writes to memory and Python writes the file.
-            partial.write_bytes(results.to_netcdf(engine="h5netcdf"))
-            partial.replace(self.path / _RESULTS)
+            with archive.replacing(self.path / _RESULTS) as file:
+                file.write(results.to_netcdf(engine="h5netcdf", encoding=checked))
+            record = self.record() or {}
+            self._write_record(record | {"finished": {name: record[name] for name in _REQUEST}})
         hosts.wait()
+
+    def _finished_at(self) -> int:
+        return (self.record() or {}).get("finished", {}).get("length", 0)
+
+    def _write_record(self, record: dict[str, Any]) -> None:
+        archive.write_text(self.path / _RECORD, json.dumps(record, indent=1))
 
     def _refuse_other_files(self) -> None:
         if self.path.is_file():
@@ -145,7 +168,10 @@ def read_results(path: Path) -> xr.Dataset:
     try:
         results = xr.load_dataset(file, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise checks.InputError(f"{file} is damaged or is not a netCDF file: {error}") from None
+        hint = "; if it is a sweep's, running that again rebuilds it from the checkpoints"
+        raise checks.InputError(
+            f"{file} is damaged or is not a netCDF file ({error}){hint}"
+        ) from None
     check_format(file, results.attrs.get("jaxrl_fa_format"))
     return results
 

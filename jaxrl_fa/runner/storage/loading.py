@@ -12,6 +12,7 @@ from jaxrl_fa import checks, envs
 from jaxrl_fa.runner.loop import batches
 from jaxrl_fa.runner.loop.learners import first_state, learner_name
 from jaxrl_fa.runner.loop.program import as_number
+from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.grid import describe
 from jaxrl_fa.runner.planning.plan import rows_of
 from jaxrl_fa.runner.storage import checkpoints, folder, records, settings
@@ -35,7 +36,9 @@ def load(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
 def load_state(
     path: str | os.PathLike[str], learner: Any, config: Any, env: Any, *, seed: int = 0
 ) -> Any:
-    """The learner's state from the newest checkpoint of one run, ready to evaluate or train further.
+    """The learner's state at the end of one run, ready to evaluate or train further.
+
+    It goes with what `fa.load` gives. If the run has no results yet, it is the newest checkpoint.
 
     Args:
         config: that run's config; for a grid, with the run's setting put in. A checkpoint holds
@@ -66,13 +69,26 @@ def load_state(
     )
 
     seed = checks.whole("seed", seed, most=2**32 - 1)
-    for saved in source.waves():
-        its_settings, its_seeds = saved.members()
-        for index in np.flatnonzero((its_settings == numbers[0]) & (its_seeds == seed)).tolist():
-            if (arrays := saved.load("run.state")) is not None:
-                return batches.unwrap(
-                    _restore(like, given | {name: x[index] for name, x in arrays.items()})
-                )
+    saved = _saved_state(source, record, numbers[0], seed)
+    return batches.unwrap(_restore(like, given | saved))
+
+
+def _saved_state(
+    source: folder.Folder, record: dict[str, Any], setting: int, seed: int
+) -> dict[str, np.ndarray]:
+    places = [
+        (wave, index)
+        for wave in source.waves()
+        for index in np.flatnonzero(np.equal(wave.members().T, (setting, seed)).all(1))
+    ]
+    if seed in record.get("finished", {}).get("seeds", ()):
+        final = [(done, index) for wave, index in places if (done := wave.of_results())]
+        latest_first = sorted(final, key=lambda place: -place[0].done_at)
+        found = ((done.read("run.state"), index) for done, index in latest_first)
+    else:
+        found = ((arrays, index) for wave, index in places if (arrays := wave.load("run.state")))
+    for arrays, index in found:
+        return {name: x[index] for name, x in arrays.items()}
     raise checks.InputError(f"{source.path} has no checkpoint of seed {seed}")
 
 
@@ -91,8 +107,10 @@ def _from_checkpoints(source: folder.Folder) -> xr.Dataset:
         if record["marks"]
         else np.arange(record["length"]) + 1,
     }
+    budget = Budget(record["axis"], coordinates[record["axis"]], record["step_limit"])
     for saved in source.waves():
-        if (arrays := saved.load(("status.", "values."))) is not None:
+        is_asked_for = np.isin(saved.members()[1], seeds).all()
+        if is_asked_for and (arrays := saved.load(("status.", "values."), budget)) is not None:
             if table is None:
                 point = {name: arrays[f"values.{name}"][0, 0] for name in record["variables"]}
                 table = Table(coordinates, point)

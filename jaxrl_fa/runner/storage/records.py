@@ -11,7 +11,7 @@ from jaxrl_fa.runner.planning.plan import Plan
 from jaxrl_fa.runner.storage.settings import config_hash
 
 _MUST_MATCH = ("learner", "env", "protocol", "config", "grid", "axis", "step_limit", "variables")
-_TEXT_ATTRS = ("jaxrl_fa_format", "learner", "env", "backend")
+_TEXT_ATTRS = ("jaxrl_fa_format", "learner", "task", "env", "backend")
 _JSON_ATTRS = ("config", "protocol", "versions")
 
 
@@ -38,7 +38,7 @@ def record_of(plan: Plan) -> dict[str, Any]:
 
 def attrs_of(record: dict[str, Any]) -> dict[str, Any]:
     """The attributes of the results that a record describes."""
-    return {name: record[name] for name in _TEXT_ATTRS} | {
+    return {name: record[name] for name in _TEXT_ATTRS if name in record} | {
         name: json.dumps(record[name]) for name in _JSON_ATTRS
     }
 
@@ -46,6 +46,8 @@ def attrs_of(record: dict[str, Any]) -> dict[str, Any]:
 def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     """What keeps two records from being of one experiment, whatever their seeds and lengths."""
     found = [change for key in _MUST_MATCH for change in differences(key, old[key], new[key])]
+    if old["jaxrl_fa_format"] != new["jaxrl_fa_format"]:
+        return ["an earlier release saved it (fa.load and fa.load_state still open it)"]
     if found or old["computation"] == new["computation"]:
         return found
     return [
