@@ -7,28 +7,32 @@ from typing import Any
 import xarray as xr
 
 from jaxrl_fa import checks
+from jaxrl_fa.runner.storage.archive import replacing
 
 
 def to_csv(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Write a row for each run and point. NaN is an empty cell, and an array takes a column an entry."""
+    """Write a row for each run and point. NaN is an empty cell, and an array takes a column an entry.
+
+    The entries of `w` are `w_0`, `w_1` and so on, or `w__0` if such a name is taken.
+    """
     dims = results.episode_return.dims
-    columns = {}
-    for name, data in results.data_vars.items():
-        extra = [dim for dim in data.dims if dim not in dims]
-        if not extra:
-            columns[name] = data
-            continue
-        entries = data.stack(entry=extra, create_index=False).transpose("entry", ...)
-        columns |= {f"{name}_{i}": entry for i, entry in enumerate(entries)}
+    columns = {
+        name: data for name, data in results.data_vars.items() if set(data.dims) <= set(dims)
+    }
+    for name in [name for name in results.data_vars if name not in columns]:
+        extra = [dim for dim in results[name].dims if dim not in dims]
+        entries = results[name].stack(entry=extra, create_index=False).transpose("entry", ...)
+        stem = f"{name}_"
+        while any(f"{stem}{i}" in columns or f"{stem}{i}" in dims for i in range(len(entries))):
+            stem += "_"
+        columns |= {f"{stem}{i}": entry for i, entry in enumerate(entries)}
     frame = xr.Dataset(columns).to_dataframe(dims).reset_index()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].map(_as_text)
-    try:
-        frame.rename(columns=_as_text).to_csv(
-            Path(path), index=False, mode="w" if overwrite else "x"
-        )
-    except FileExistsError:
-        raise checks.InputError(f"{path} already exists") from None
+    if Path(path).exists() and not overwrite:
+        raise checks.InputError(f"{path} already exists")
+    with replacing(Path(path)) as file:
+        frame.rename(columns=_as_text).to_csv(file, index=False)
 
 
 def _as_text(value: Any) -> str:

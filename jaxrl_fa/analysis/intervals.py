@@ -14,6 +14,7 @@ import xarray as xr
 from jaxrl_fa import checks
 
 _RESAMPLES = 2000
+_FEW_SEEDS = 10
 
 
 def confidence_interval(data: Any, level: float = 0.95, method: str = "t") -> xr.Dataset:
@@ -56,6 +57,11 @@ def paired_difference(
     first: Any, second: Any, level: float = 0.95, method: str = "t"
 ) -> xr.Dataset:
     """The confidence interval of `first` − `second`, seed by seed."""
+    budgets = [getattr(each, "attrs", {}).get("budget") for each in (first, second)]
+    if all(budgets) and budgets[0] != budgets[1]:
+        raise checks.InputError(
+            f"these scores are over {budgets[0]} and over {budgets[1]}, so they cannot be compared"
+        )
     first, second = _by_seed(first), _by_seed(second)
     for name in set(first.dims) & set(second.dims):
         if set(first[name].values) != set(second[name].values):
@@ -108,8 +114,9 @@ def _bootstrap(
     count = samples[0].shape[-1]
     widened = np.sqrt(count / (count - 1)) * scipy.stats.t.ppf((1 + level) / 2, count - 1)
     level = min(2 * scipy.stats.norm.cdf(widened) - 1, 1 - 1e-12)
-    return scipy.stats.bootstrap(
-        [np.nan_to_num(sample) for sample in samples],  # `_interval` puts the NaNs back
+    samples = list(map(np.nan_to_num, samples))  # `_interval` puts the NaNs back
+    result = scipy.stats.bootstrap(
+        samples,
         statistic,
         n_resamples=_RESAMPLES,
         batch=max(10**7 // sum(sample.size for sample in samples), 1),
@@ -117,7 +124,13 @@ def _bootstrap(
         confidence_level=level,
         method="percentile",
         rng=np.random.default_rng(0),
-    ).confidence_interval
+    )
+    low, high = result.confidence_interval
+    if count >= _FEW_SEEDS:
+        return low, high
+    # No percentile can pass the extremes of a few seeds, so Student's interval is the least.
+    centre, half = statistic(*samples, axis=-1), widened * result.standard_error
+    return np.minimum(low, centre - half), np.maximum(high, centre + half)
 
 
 def _by_seed(data: Any) -> xr.DataArray:

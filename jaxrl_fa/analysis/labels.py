@@ -1,6 +1,7 @@
 """Naming the settings of a grid in tables and legends."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -53,7 +54,8 @@ def summary(results: xr.Dataset, variable: str | None = None) -> list[dict[str, 
 def _estimate(interval: xr.Dataset) -> str:
     if interval.missing:
         return f"no value in {int(interval.missing)} runs"
-    half = float(interval.high - interval.centre)
-    return f"{float(interval.centre):.5g}" + (
-        f" ± {float(f'{half:.2g}'):g}" if half < float("inf") else ""
-    )
+    centre, half = float(interval.centre), float(interval.high - interval.centre)
+    if not 0 < half < math.inf:
+        return f"{centre:.5g}" if half else f"{centre:.5g} ± 0"
+    places = 1 - math.floor(math.log10(float(f"{half:.2g}")))  # two digits of the interval
+    return " ± ".join(f"{round(x, places) + 0:.{max(places, 0)}f}" for x in (centre, half))

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 from jaxrl_fa import checks
 from jaxrl_fa.analysis import labels, plots, runs, selection
+from jaxrl_fa.runner.storage.archive import write_text
 
 _SIGNATURE = '<meta name="generator" content="jaxrl_fa">'
 _MOST_CURVES = 12
@@ -45,18 +46,22 @@ def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str])
     ]
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     page = templates.get_template("report.html").render(sections=sections, comparisons=comparisons)
-    path.write_text(page, encoding="utf-8")
+    write_text(path, page)
 
 
 def _choice(results: xr.Dataset) -> selection.Selection | None:
     scores = runs.scores(results)
-    if not runs.grid_names(results) or not scores.notnull().all("seed").any():
+    if (
+        not runs.grid_names(results)
+        or scores.attrs["of_fixed_policy"]
+        or not scores.notnull().all("seed").any()
+    ):
         return None
-    return selection.select(scores, minimize=scores.name == "value_error")
+    return selection.select(scores) if selection.is_lower_better(scores) is not None else None
 
 
 def _at_best(results: xr.Dataset, choice: selection.Selection | None) -> xr.Dataset:
-    """The chosen setting or, if every one has failed runs, that with the fewest."""
+    """The chosen setting or, if none could be chosen, the first with the fewest failed runs."""
     if choice is not None:
         return results.sel({name: [value] for name, value in choice.setting.items()})
     failures = runs.failed(results).sum("seed")

@@ -1,11 +1,14 @@
 """Each run's learning curve, and one score for it."""
 
 import json
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from jaxrl_fa import checks
+
+_OF_THE_POLICY = "reward_per_step", "episode_return", "episode_length"
 
 
 def time_axis(data: xr.Dataset | xr.DataArray) -> str:
@@ -16,8 +19,17 @@ def time_axis(data: xr.Dataset | xr.DataArray) -> str:
     raise checks.InputError("these results have no episode or step dimension")
 
 
+def check_one_sweep(results: Any) -> None:
+    """Refuse anything but the results of a sweep."""
+    if not isinstance(results, xr.Dataset):
+        raise checks.InputError(
+            f"this takes the results of one sweep, not a {type(results).__name__}; call it on each"
+        )
+
+
 def grid_names(results: xr.Dataset) -> list[str]:
     """The dimensions of the grid."""
+    check_one_sweep(results)
     return [str(name) for name in results.diverged.dims if name != "seed"]
 
 
@@ -26,11 +38,25 @@ def failed(results: xr.Dataset) -> xr.DataArray:
     return results.diverged | results.get("unfinished", False)
 
 
+def is_prediction(results: xr.Dataset) -> bool:
+    """Whether the policy was fixed, so that the learner had no say in the rewards."""
+    task = results.attrs.get("task") or results.attrs.get("learner", "").partition(".")[0]
+    return task == "prediction"
+
+
 def main_variable(results: xr.Dataset) -> str:
-    """What to show if nothing is asked for: the value error, the reward per step, or the return."""
-    return next(
-        name for name in ("value_error", "reward_per_step", "episode_return") if name in results
+    """What to show if nothing is asked for.
+
+    That is the value error; else for prediction the first measure by name that is one number; else the
+    reward per step, or the return.
+    """
+    own = sorted(
+        str(name)
+        for name, data in results.data_vars.items()
+        if name not in _OF_THE_POLICY and data.dims == results.episode_return.dims
     )
+    preferred = "value_error", *(own if is_prediction(results) else ()), *_OF_THE_POLICY
+    return next(name for name in preferred if name in results)
 
 
 def curves(results: xr.Dataset, variable: str | None = None) -> xr.DataArray:
@@ -40,6 +66,7 @@ def curves(results: xr.Dataset, variable: str | None = None) -> xr.DataArray:
     has no value, it takes that of the one before, unless the episode has outlasted both the time
     limit and all others. The points after a run diverged stay NaN.
     """
+    check_one_sweep(results)
     variable = main_variable(results) if variable is None else variable
     if variable not in results:
         raise checks.unknown("variable", variable, map(str, results.data_vars))
@@ -76,4 +103,8 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
     kept = marks > start + 1e-6
     weights = xr.DataArray(widths[kept] / widths[kept].sum(), dims=axis)
     mean = (data.isel({axis: kept}) * weights).sum(axis, skipna=False)
-    return mean.where(np.isfinite(mean) & ~failed(results)).rename(data.name)
+    mean = mean.where(np.isfinite(mean) & ~failed(results)).rename(data.name)
+    return mean.assign_attrs(
+        budget=f"{marks[-1]:,} {axis}s",
+        of_fixed_policy=int(is_prediction(results) and data.name in _OF_THE_POLICY),
+    )

@@ -9,6 +9,8 @@ from jaxrl_fa import checks
 from jaxrl_fa.analysis import runs
 from jaxrl_fa.analysis.intervals import confidence_interval
 
+_HIGHER_IS_BETTER = None, "episode_return", "reward_per_step", "greedy_return"
+
 
 def sensitivity(
     results: xr.Dataset, variable: str | None = None, *, last: float = 1.0, level: float = 0.95
@@ -36,7 +38,14 @@ class Selection(NamedTuple):
     excluded: int
 
 
-def select(scores: xr.DataArray, *, minimize: bool = False, level: float = 0.95) -> Selection:
+def is_lower_better(scores: xr.DataArray) -> bool | None:
+    """Which way is better for some scores, or None if only the user can know."""
+    if scores.name == "value_error":
+        return None if (scores < 0).any() else True  # negated, to be maximised
+    return False if scores.name in _HIGHER_IS_BETTER else None
+
+
+def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float = 0.95) -> Selection:
     """The best setting, with a score that is free of the bias of a maximum over noisy means.
 
     Half of the seeds choose and the other half score. With one seed that cannot be done, and the
@@ -44,6 +53,8 @@ def select(scores: xr.DataArray, *, minimize: bool = False, level: float = 0.95)
 
     Args:
         scores: one number for each setting and seed, as `fa.analysis.scores` gives.
+        minimize: whether lower is better. Returns and unnamed scores are maximised, and
+            `value_error` is minimised; for any other variable you must say.
     """
     if (
         not isinstance(scores, xr.DataArray)
@@ -52,6 +63,16 @@ def select(scores: xr.DataArray, *, minimize: bool = False, level: float = 0.95)
     ):
         raise checks.InputError(
             "select takes one number for each run: pass fa.analysis.scores(results)"
+        )
+    if scores.attrs.get("of_fixed_policy"):
+        raise checks.InputError(
+            f"a prediction learner cannot affect {scores.name}, so that cannot rank its settings; "
+            "give the sweep a measure of its error"
+        )
+    minimize = is_lower_better(scores) if minimize is None else checks.flag("minimize", minimize)
+    if minimize is None:
+        raise checks.InputError(
+            f"is a lower {scores.name} better? Pass minimize=True or minimize=False to select"
         )
     scores = scores.transpose(..., "seed")
     table = scores.values.reshape(-1, scores.shape[-1])

@@ -2,12 +2,13 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import platformdirs
 import tyro
@@ -124,6 +125,8 @@ def program() -> None:
     # Searching the libraries' objects for garbage, as they load and at exit, takes about a second.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    # Redirected output on Windows has no Greek letters.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     sys.exit(main())
 
 

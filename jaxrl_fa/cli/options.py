@@ -1,6 +1,7 @@
 """The flags of `jaxrl-fa train`: those below, and one for each field of the learner's config."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -123,4 +124,9 @@ def seeds(text: str) -> Any:
     first, dash, last = text.partition("-")
     if dash and first.isdigit():
         return range(int(first), checks.whole("the last seed", last) + 1)
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
+        raise checks.InputError(
+            f"--seeds {text} could be a count or a list; write {text.replace(',', '')} for the "
+            f"count, or '{text},' for the list"
+        )
     return [seed for seed in text.split(",") if seed] if "," in text else text

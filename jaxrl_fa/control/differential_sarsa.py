@@ -24,6 +24,7 @@ class Config(sarsa.Config):
     beta: Annotated[StepSize, "β, the learning rate of the average reward."] = 0.01
 
     def check(self) -> None:
+        super().check()
         if isinstance(self.gamma, float) and self.gamma != 1:
             raise checks.InputError(
                 f"differential SARSA does not discount: gamma must be 1, not {self.gamma}"

@@ -38,6 +38,7 @@ class Config(learner.ControlConfig, learner.GradientConfig):
     ] = 10.0
 
     def check(self) -> None:
+        super().check()
         if self.num_envs * self.rollout_steps % self.minibatches:
             raise checks.InputError("minibatches must divide num_envs × rollout_steps")
 

@@ -31,6 +31,8 @@ class GymnaxEnv(Env):
     """Drives `step_env` and `reset_env`, because gymnax's `step` pays for a reset at every step."""
 
     def __init__(self, env: Any, params: Any, options: dict[str, Any]) -> None:
+        if getattr(params, "max_steps_in_episode", 0) < 0:  # a common way to say that there is none
+            params = params.replace(max_steps_in_episode=checks.MAX_COUNT)
         self.gymnax, self.params, self.name = env, params, env.name
         self.action_space = env.action_space(params)
         discrete = isinstance(self.action_space, spaces.Discrete)

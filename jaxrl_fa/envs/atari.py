@@ -16,6 +16,9 @@ _FRAMES_PER_STEP = 4
 _STACK = 4
 _SIDE = 84
 
+# ale-py lists these, but exits the process when it loads one.
+_FOR_TWO_PLAYERS = "combat", "joust", "maze_craze", "warlords"
+
 
 class Protocol(Settings):
     """The choices that papers differ on.
@@ -52,7 +55,8 @@ class _State(NamedTuple):
 def games() -> dict[str, str]:
     """The ROM behind each name such as "ALE/Pong-v5"."""
     ale = emulator.ale_py()
-    return {f"ALE/{rom.title().replace('_', '')}-v5": rom for rom in ale.roms.get_all_rom_ids()}
+    roms = [rom for rom in ale.roms.get_all_rom_ids() if rom not in _FOR_TWO_PLAYERS]
+    return {f"ALE/{rom.title().replace('_', '')}-v5": rom for rom in roms}
 
 
 class Atari(Env):

@@ -42,13 +42,16 @@ class Emulator:
         self._idle = [console]
         atexit.register(self._idle.clear)  # or ale-py reports them as leaks
 
-    def _new_console(self) -> Any:
+    def _new_console(self, opening_frames: int = 2) -> Any:
+        """A snapshot leaves out some of what a game's first frames set up, so each console plays them."""
         ale = ale_py()
         ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
         console = ale.ALEInterface()
         console.setInt("random_seed", 0)
         console.setFloat("repeat_action_probability", 0.0)
         console.loadROM(ale.roms.get_rom_path(self._rom))
+        for _ in range(opening_frames):
+            console.act(0)
         return console
 
     def play(self, snapshot: jax.Array, actions: jax.Array) -> tuple[jax.Array, ...]:

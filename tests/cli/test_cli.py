@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -80,6 +81,8 @@ def test_every_environment_has_defaults(env):
         ("train dqn --epsilon linear:1,0", "linear:start,end,steps"),
         ("train sarsa --steps 5 --episodes 5", "either steps= or episodes="),
         ("train td0 --env Baird --policy 0.5,0.6", "sum to 1.1"),
+        ("train sarsa --seeds 1,000", "write 1000 for the count"),
+        ("train sarsa --device gup", "unknown device"),
         ("report nowhere", "nowhere has no results"),
     ],
 )
@@ -98,6 +101,12 @@ def test_a_misspelt_flag_is_named(run, capsys):
 def test_list_names_every_learner(run):
     out = run("list")[1].split()
     assert {*LEARNERS, "CartPole-v1", "RandomWalk19"} <= set(out)
+
+
+def test_output_in_an_encoding_without_greek():
+    command = [sys.executable, "-m", "jaxrl_fa.cli.main", "list"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert b"sarsa-lambda" in subprocess.check_output(command, env=environment)
 
 
 def test_help_does_not_load_jax():

@@ -39,7 +39,12 @@ def test_environments_work_under_x64(name):
 
 @pytest.mark.parametrize(
     ("options", "ends"),
-    [({}, [199, 399]), ({"max_steps": "150"}, [149, 299]), ({"max_steps": None}, [])],
+    [
+        ({}, [199, 399]),
+        ({"max_steps": "150"}, [149, 299]),
+        ({"max_steps": None}, []),
+        ({"max_steps_in_episode": -1}, []),
+    ],
 )
 def test_the_time_limit_is_the_users(options, ends):
     data = fa.collect(fa.envs.make("MountainCar-v0", **options), KEY, 400, policy=[0, 1, 0])

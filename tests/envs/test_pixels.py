@@ -12,6 +12,7 @@ from PIL import Image
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, sarsa
+from jaxrl_fa.envs import emulator
 from tests.support import KEY, assert_close, sweep
 
 GAMES = {
@@ -117,9 +118,8 @@ def test_atari_frames_equal_ale_pys():
     )
     reference.reset(seed=0)
     state, step = env.reset(KEY)[0], jax.jit(env.step)
-    state = state._replace(
-        snapshot=jnp.asarray(env._emulator.start)
-    )  # the reference opens with no frame
+    unplayed = env._emulator._new_console(opening_frames=0)  # the reference opens with no frame
+    state = state._replace(snapshot=jnp.asarray(emulator._save(unplayed, len(state.snapshot))))
     score = 0
     for i, action in enumerate(np.random.default_rng(0).integers(18, size=150)):
         out = step(KEY, state, action)
@@ -144,6 +144,12 @@ def test_atari_scores_are_whole_games_unclipped_and_runs_do_not_mix():
     assert (results.big > 0).all()
     alone = sweep(sarsa, config, env, seeds=[1], episodes=1, track=track)
     assert alone.episode_length.item() == results.episode_length[1] != results.episode_length[0]
+
+
+@pytest.mark.parametrize("game", ["Joust", "Combat", "MazeCraze", "Warlords"])
+def test_atari_games_for_two_players_are_refused(game):
+    with pytest.raises(fa.InputError, match="unknown environment"):
+        fa.envs.make(f"ALE/{game}-v5")
 
 
 def test_atari_without_the_extra_says_what_to_install(monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, sarsa
 from jaxrl_fa.prediction import td0
-from tests.support import KEY, assert_close, car_tiles, step
+from tests.support import KEY, LEARNERS, assert_close, car_tiles, step
 
 TABLE = fa.Linear(fa.features.OneHot(3))
 
@@ -93,3 +93,13 @@ def test_dropout_is_refused_at_the_start():
     module = nn.Sequential([nn.Dense(3), nn.Dropout(0.5, deterministic=False)])
     with pytest.raises(fa.InputError, match="Dropout"):
         fa.Neural(module).init(KEY, np.zeros(2), 2)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_config_keeps_the_checks_of_all_its_bases(name):
+    base = LEARNERS[name].Config
+    bases = (
+        (base,) if issubclass(base, fa.learner.LinearConfig) else (base, fa.learner.LinearConfig)
+    )
+    with pytest.raises(fa.InputError, match="only for linear approximators"):
+        type("Config", bases, {})(fa.Neural(fa.networks.MLP()))
