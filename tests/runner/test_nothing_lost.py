@@ -86,6 +86,13 @@ def test_a_stopped_requests_work_is_used_where_it_suits(tmp_path, resumed_from):
     np.testing.assert_array_equal(found.w[:, -1], walk(steps=1200, points=1).w[:, -1])
 
 
+def test_a_request_that_ends_just_where_another_was_stopped(tmp_path, resumed_from):
+    stop(tmp_path, steps=1024, points=4)
+    assert walk(tmp_path, steps=256, points=1).step.values.tolist() == [256]
+    assert resumed_from == [0]
+    assert_states_match_results(tmp_path)
+
+
 def test_a_stopped_request_for_more_episodes_binds_nothing(tmp_path):
     walk(tmp_path, episodes=1)
     stop(tmp_path, chunks=2, episodes=10**5)

@@ -99,11 +99,14 @@ class Schedule:
         if saved is None or (arrays := saved.load(budget=self._plan.budget)) is None:
             return False
         table.restore(rows, arrays)
-        if not table.is_active(rows).any():
-            return True
-        size = len(rows) if self._plan.workers.platform == "cpu" else self._wave_size(rows)
         runs = {name: x for name, x in arrays.items() if name.startswith("run.")}
         del arrays
+        if not table.is_active(rows).any():
+            if saved.last_good and not 0 < saved.last_good.done_at <= self._plan.budget.marks[-1]:
+                # A longer request was stopped just here, so nothing marks this as an end yet.
+                self._save(saved, rows, {name: [x] for name, x in runs.items()})
+            return True
+        size = len(rows) if self._plan.workers.platform == "cpu" else self._wave_size(rows)
         for first in range(0, len(rows), size):
             if table.is_active(rows[first : first + size]).any():
                 self._resume_part(rows, slice(first, first + size), runs, saved)

@@ -55,11 +55,14 @@ class Checkpoints:
 
     Args:
         finished_at: the length of those results, or 0.
+
+    Attributes:
+        last_good: the checkpoint that was last loaded or saved.
     """
 
     def __init__(self, path: Path, finished_at: int) -> None:
         self.path, self._finished_at = path, finished_at
-        self._last_good: Path | None = None
+        self.last_good: Checkpoint | None = None
 
     @classmethod
     def create(
@@ -95,9 +98,9 @@ class Checkpoints:
         finished = self.of_results()
         archive.save(path, arrays)
         for old in older:
-            if old.path != self._last_good and old != finished:
+            if old not in (self.last_good, finished):
                 old.path.unlink()
-        self._last_good = path
+        self.last_good = Checkpoint(number, done_at, path)
 
     def load(
         self, prefix: str | tuple[str, ...] = "", budget: Budget | None = None
@@ -107,7 +110,7 @@ class Checkpoints:
             try:
                 if budget is None or checkpoint.leads_through(budget):
                     arrays = checkpoint.read(prefix)
-                    self._last_good = checkpoint.path
+                    self.last_good = checkpoint
                     return arrays
             except checks.InputError as error:
                 warnings.warn(f"{error}; going back to before it", RuntimeWarning, stacklevel=2)

@@ -1,7 +1,6 @@
 """Opening what a sweep saved. Nothing is unpickled."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -26,11 +25,8 @@ def load(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
         partial: read the folder's checkpoints instead, to see how far a stopped or running sweep
             has got. Points that a run has not reached are NaN.
     """
-    return (
-        _from_checkpoints(folder.Folder(path))
-        if partial
-        else folder.read_results(Path(path).expanduser())
-    )
+    source = folder.Folder(path)
+    return _from_checkpoints(source) if partial else folder.read_results(source.path)
 
 
 def load_state(
@@ -60,13 +56,8 @@ def load_state(
         lambda: first_state(batches.online(learner), config, env, key, env.reset(key)[1])
     )
     # The setting matched, so a number that its config has gained since then is at its default.
-    given = dict(
-        zip(
-            checkpoints.leaf_names(config, "run.state.config"),
-            map(as_number, jax.tree.leaves(config)),
-            strict=True,
-        )
-    )
+    names = checkpoints.leaf_names(config, "run.state.config")
+    given = dict(zip(names, map(as_number, jax.tree.leaves(config)), strict=True))
 
     seed = checks.whole("seed", seed, most=2**32 - 1)
     saved = _saved_state(source, record, numbers[0], seed)
@@ -100,20 +91,16 @@ def _record_of(source: folder.Folder) -> dict[str, Any]:
 
 def _from_checkpoints(source: folder.Folder) -> xr.Dataset:
     record, table = _record_of(source), None
-    seeds = np.array(record["seeds"])
-    coordinates = {name: np.array(values) for name, values in record["grid"]} | {
-        "seed": seeds,
-        record["axis"]: np.array(record["marks"])
-        if record["marks"]
-        else np.arange(record["length"]) + 1,
-    }
-    budget = Budget(record["axis"], coordinates[record["axis"]], record["step_limit"])
+    seeds, axis = np.array(record["seeds"]), record["axis"]
+    marks = np.array(record["marks"]) if axis == "step" else np.arange(record["length"]) + 1
+    grid = {name: np.array(values) for name, values in record["grid"]}
+    budget = Budget(axis, marks, record["step_limit"])
     for saved in source.waves():
         is_asked_for = np.isin(saved.members()[1], seeds).all()
         if is_asked_for and (arrays := saved.load(("status.", "values."), budget)) is not None:
             if table is None:
                 point = {name: arrays[f"values.{name}"][0, 0] for name in record["variables"]}
-                table = Table(coordinates, point)
+                table = Table({**grid, "seed": seeds, axis: marks}, point)
             table.restore(rows_of(seeds, *saved.members()), arrays)
     if table is None:
         raise checks.InputError(f"{source.path} has no checkpoint yet")
