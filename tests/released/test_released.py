@@ -76,6 +76,17 @@ class Fourier(fa.features.Fourier):
     phase: int = 0
 
 
+def test_features_inside_a_list_may_gain_fields_too(tmp_path):
+    case = CASES["sarsa-lambda"]
+    bounds = case.env.low, case.env.high
+    old, new = (
+        sarsa_lambda.Config(fa.Linear(fa.features.Concatenation([kind(*bounds, order=1)] * 2)))
+        for kind in (fa.features.Fourier, Fourier)
+    )
+    sweep(sarsa_lambda, old, case.env, steps=5, out=tmp_path)
+    assert fa.load_state(tmp_path, sarsa_lambda, new, case.env).step == 5
+
+
 def test_a_config_that_gains_fields_still_finds_its_states(saved):
     name, case = "sarsa-lambda", CASES["sarsa-lambda"]
     basis = Fourier(**dataclasses.asdict(case.setting.approximator.features))
