@@ -60,11 +60,13 @@ def games() -> dict[str, str]:
 
 
 class Atari(Env):
-    """One game. `protocol` names an entry of `PROTOCOLS`, and options change its fields."""
+    """One game. `protocol` is a name in `PROTOCOLS`, by default "sticky". Options change its fields."""
 
-    def __init__(self, name: str, protocol: str = "sticky", **options: Any) -> None:
+    def __init__(self, name: str, protocol: str | None = None, **options: Any) -> None:
         self.name = checks.one_of(*games())("environment", name)
-        self.rules = PROTOCOLS[checks.one_of(*PROTOCOLS)("protocol", protocol)].replace(**options)
+        self.has_default_protocol = protocol is None
+        protocol = checks.one_of(*PROTOCOLS)("protocol", protocol or "sticky")
+        self.rules = PROTOCOLS[protocol].replace(**options)
         self.protocol = dataclasses.asdict(self.rules)
         self.max_steps = self.rules.max_steps
         self._emulator = emulator.load(games()[self.name])

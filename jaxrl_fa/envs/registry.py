@@ -6,6 +6,7 @@ from types import EllipsisType
 from typing import Any
 
 import gymnax
+from gymnax.environments.classic_control import cartpole
 
 from jaxrl_fa import checks
 from jaxrl_fa.envs import atari, continuous, game2048, minatar, textbook, tic_tac_toe
@@ -72,4 +73,20 @@ def make(
     for option in options:
         if not hasattr(params, option):
             raise checks.unknown("environment option", option, getattr(params, "__dict__", ()))
-    return adapt(env, params.replace(**options) if options else params, arguments)
+    return adapt(env, _changed(params, options) if options else params, arguments)
+
+
+def _changed(params: Any, options: dict[str, Any]) -> Any:
+    """gymnax's CartPole keeps two fields that follow from others, and never updates them."""
+    params = params.replace(**options)
+    if isinstance(params, cartpole.EnvParams) and options.keys() & {
+        "masscart",
+        "masspole",
+        "length",
+    }:
+        derived = {
+            "total_mass": params.masscart + params.masspole,
+            "polemass_length": params.masspole * params.length,
+        }
+        return params.replace(**derived | options)
+    return params

@@ -56,7 +56,7 @@ def config(
     defaults = _published(name, env, preset)
     if env.name in _UNDISCOUNTED:
         defaults["gamma"] = 1.0
-    if env.name == "2048":
+    if env.name == "2048" and hasattr(learner, "act"):
         defaults["epsilon"] = 0.0
     is_batch = getattr(learner, "is_batch", False)
     is_online_control = hasattr(learner, "act") and not is_batch and name not in approximators.DEEP
@@ -93,9 +93,13 @@ def prediction_arguments(
 
 def _published(name: str, env: Env, preset: str | None) -> dict[str, Any]:
     if name == "dqn" and env.name.startswith("ALE/"):
-        return dict(
-            published.ATARI[checks.one_of(*published.ATARI)("preset", preset or "sticky")].settings
-        )
+        chosen = published.ATARI[checks.one_of(*published.ATARI)("preset", preset or "sticky")]
+        if chosen.protocol != "sticky" and getattr(env, "has_default_protocol", False):
+            raise checks.InputError(
+                f"the preset {preset!r} goes with another protocol than the default; pass "
+                f"fa.envs.make({env.name!r}, protocol={chosen.protocol!r}) here and to the sweep"
+            )
+        return dict(chosen.settings)
     if preset is not None:
         raise checks.InputError("presets are for dqn on Atari games")
     if env.name.endswith("MinAtar"):

@@ -92,6 +92,10 @@ def test_bad_values_get_one_line_and_a_failing_status(command, message, run):
     assert message in err
 
 
+def test_a_prediction_learner_runs_on_2048(run):
+    assert run("train td0 --env 2048 --seeds 1 --steps 10")[0] == 0
+
+
 def test_a_misspelt_flag_is_named(run, capsys):
     with pytest.raises(SystemExit, match="2"):
         run("train sarsa-lambda --lamda 0")

@@ -87,6 +87,13 @@ def test_options_reach_the_constructor_and_the_parameters():
         fa.envs.make("CartPole-v1", gravty=1)
 
 
+def test_cartpoles_masses_and_length_reach_its_physics():
+    env = fa.envs.make("CartPole-v1", masscart=100, masspole=2, length=3)
+    upright = jax.tree.map(lambda x: 0 * x, env.reset(KEY)[0])
+    # At rest, a force F gives the cart an acceleration of F / (M + m / 4), whatever the length.
+    assert env.step(KEY, upright, 1).obs[1] == pytest.approx(0.02 * 10 / 100.5, rel=1e-5)
+
+
 def test_a_finite_simulator_follows_its_arrays():
     mdp = textbook.access_control()
     data = jax.device_get(fa.collect(mdp, KEY, 300_000))

@@ -152,6 +152,14 @@ def test_atari_games_for_two_players_are_refused(game):
         fa.envs.make(f"ALE/{game}-v5")
 
 
+def test_a_preset_never_runs_under_another_protocol_by_accident():
+    with pytest.raises(fa.InputError, match="protocol='nature'"):
+        fa.presets.config(dqn, "ALE/Pong-v5", preset="nature")
+    for protocol in "nature", "sticky":
+        env = fa.envs.make("ALE/Pong-v5", protocol=protocol)
+        assert fa.presets.config(dqn, env, preset="nature").target_period == 10_000
+
+
 def test_atari_without_the_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     with pytest.raises(fa.InputError, match=r"\[atari\]"):
