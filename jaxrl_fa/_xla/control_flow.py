@@ -140,12 +140,13 @@ def _leave_out(condition: jax.Array, period: int | None) -> bool:
 def _branch(condition: jax.Array, change: Callable[[T], T], value: T) -> T:
     def run(allowed: Any, value: T) -> T:
         needed = both(condition, allowed)
-        return jax.lax.cond(
-            in_any_run(needed),
-            lambda old: only_if(_in_this_run(needed), change, old),
-            lambda old: old,
-            value,
-        )
+
+        def changed(old: T) -> T:
+            return only_if(_in_this_run(needed), change, old)
+
+        if target.value.accelerator_runs:  # the other way round, jax 0.10 copies to skip the change
+            return jax.lax.cond(~in_any_run(needed), lambda old: old, changed, value)
+        return jax.lax.cond(in_any_run(needed), changed, lambda old: old, value)
 
     return masked(run, value)
 

@@ -18,7 +18,9 @@ _MOST_OPERATIONS_TO_UNROLL = 2000
 def unroll(step: core.Jaxpr, runs: int) -> int:
     """How many steps to compile in a row. More than two would more than double the compilation."""
     is_small = runs * jaxprs.numbers_computed(step) <= _MOST_NUMBERS_TO_UNROLL
-    return 2 if is_small and jaxprs.size(step) <= _MOST_OPERATIONS_TO_UNROLL else 1
+    is_short = jaxprs.size(step) <= _MOST_OPERATIONS_TO_UNROLL
+    # In jax 0.10, the second copy of a branch copies the weights whenever it is not taken.
+    return 2 if is_small and is_short and not jaxprs.holds_a_branch(step) else 1
 
 
 def loop(turn: Callable[[T], T], value: T, length: int, unroll: int) -> T:

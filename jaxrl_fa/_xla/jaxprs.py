@@ -58,6 +58,14 @@ def holds_a_loop(jaxpr: core.Jaxpr) -> bool:
     )
 
 
+def holds_a_branch(jaxpr: core.Jaxpr) -> bool:
+    """Whether a program chooses between branches as it runs, and not merely by platform."""
+    return any(
+        equation.primitive.name == "cond" and not equation.params.get("branches_platforms")
+        for equation in equations(jaxpr, "cuda")
+    )
+
+
 def numbers_computed(jaxpr: core.Jaxpr) -> int:
     """A rough measure of work: the sizes of all results, less the arrays that are only written into."""
     return sum(

@@ -14,6 +14,7 @@ import numpy as np
 import optax
 
 from jaxrl_fa._xla import jaxprs
+from jaxrl_fa._xla.ordering import after
 from jaxrl_fa._xla.rewriting import in_fewer_kernels
 from jaxrl_fa._xla.target import target
 
@@ -60,7 +61,11 @@ class Packing(Generic[T]):
 
     def unpack(self, carry: Any) -> T:
         """The value that `first`, or the result of a turn, stands for."""
-        return jax.tree.unflatten(self._structure, self._unpack(*carry))
+        leaves = self._unpack(*carry)
+        for i in self._packed:  # XLA gives a bare slice a kernel to itself, but merges arithmetic
+            words = after(carry[0][0].view(jnp.float32), _to_words(leaves[i]))
+            leaves[i] = _from_words(words, leaves[i])
+        return jax.tree.unflatten(self._structure, leaves)
 
     def _flat(self, turn: Callable[..., T]) -> Any:
         def flat_turn(leaves: list[Any], *inputs: Any) -> list[Any]:
