@@ -18,7 +18,19 @@ hypothesis.settings.load_profile("seeded")
 
 
 # These check many small programs for what they compute, so their time goes to compiling them.
-UNOPTIMISED = ("test_contract", "test_oracles", "test_known_faults", "test_features", "test_replay")
+UNOPTIMISED = (
+    "test_contract",
+    "test_oracles",
+    "test_targets",
+    "test_traces",
+    "test_exploration",
+    "test_schedules",
+    "test_step_sizes",
+    "test_least_squares",
+    "test_input_checks",
+    "test_features",
+    "test_replay",
+)
 
 
 @pytest.fixture(autouse=True, scope="module")
