@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 
 from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks
 
 
 class Conv(nn.Module):
@@ -26,7 +27,43 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         """Convolve images of shape (batch, height, width, channels)."""
-        shape = self.size, self.size, x.shape[1 if self.channels_first else 3], self.features
+        height, width, channels = image_shape(x)
+        if self.channels_first:
+            channels, height, width = height, width, channels
+        if min(height, width) < self.size:
+            raise checks.InputError(
+                f"the images are too small for this network: a {self.size}×{self.size} convolution "
+                f"is given {height}×{width} pixels of {channels} channels"
+            )
+        shape = self.size, self.size, channels, self.features
         kernel = self.param("kernel", self.kernel_init, shape) * self.input_scale
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return xla.convolve(x, kernel, self.stride, self.channels_first) + bias
+
+
+def image_shape(batch: jax.Array) -> tuple[int, ...]:
+    """The three axes of each image in a batch."""
+    shapes = jax.tree.map(lambda leaf: leaf.shape[1:], batch)
+    if getattr(batch, "ndim", None) != 4:
+        raise checks.InputError(
+            "a convolutional network needs each observation to be one array with height, width and "
+            f"channels, even if there is one channel, but its shape is {shapes}"
+        )
+    return shapes
+
+
+def has_channels_first(screens: jax.Array) -> bool:
+    """The layout of a batch of screens, which have far fewer channels than rows or columns."""
+    *others, last = image_shape(screens)
+    return last >= min(others)
+
+
+def channels_last(grids: jax.Array) -> jax.Array:
+    """A batch of small grids, unless it looks like (channels, side, side), which would run too."""
+    first, second, third = image_shape(grids)
+    if first != second == third:
+        raise checks.InputError(
+            f"observations of shape {grids.shape[1:]} seem to have their channels first, but this "
+            "network takes (height, width, channels); use moveaxis(obs, 0, -1)"
+        )
+    return grids

@@ -1,5 +1,6 @@
 """The network recipe of stream Q (Elsayed et al. 2024)."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa.networks.conv import Conv
+from jaxrl_fa.networks.conv import Conv, channels_last, has_channels_first
+from jaxrl_fa.transition import Obs, flatten
 
 
 def sparse_init(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
@@ -35,13 +37,31 @@ class Streaming(nn.Module):
     filters: int = 0
 
     @nn.compact
-    def __call__(self, obs: jax.Array) -> jax.Array:
-        def activate(x: jax.Array) -> jax.Array:
-            return nn.leaky_relu(
-                nn.LayerNorm(1e-5, use_bias=False, use_scale=False)(x.reshape(len(obs), -1))
-            )
-
-        x = activate(Conv(self.filters, 3, kernel_init=sparse_init)(obs)) if self.filters else obs
+    def __call__(self, obs: Obs) -> jax.Array:
+        if self.filters:
+            obs = _activate(Conv(self.filters, 3, kernel_init=sparse_init)(channels_last(obs)))
+        x = jax.vmap(flatten)(obs)
         for width in self.hidden:
-            x = activate(nn.Dense(width, kernel_init=sparse_init)(x.reshape(len(obs), -1)))
+            x = _activate(nn.Dense(width, kernel_init=sparse_init)(x))
         return x
+
+
+class StreamingAtari(nn.Module):
+    """`Streaming` for screens, in either layout of `Nature`: three convolutions and 256 units.
+
+    It does not divide by 255, since stream Q standardises each pixel.
+    """
+
+    @nn.compact
+    def __call__(self, obs: jax.Array) -> jax.Array:
+        conv = functools.partial(Conv, kernel_init=sparse_init)
+        x = _activate(conv(32, 8, 5, channels_first=has_channels_first(obs))(obs))
+        x = _activate(conv(64, 4, 3)(x))
+        x = _activate(conv(64, 3, 2)(x))
+        return Streaming((256,))(x)
+
+
+def _activate(x: jax.Array) -> jax.Array:
+    """Layer norm over all of a layer's units, whatever their axes, and leaky ReLU."""
+    norm = nn.LayerNorm(1e-5, use_bias=False, use_scale=False)
+    return nn.leaky_relu(norm(x.reshape(len(x), -1))).reshape(x.shape)
