@@ -1,5 +1,6 @@
 """Running sums and moments that stay accurate in float32."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -25,7 +26,10 @@ class Sum(struct.PyTreeNode):
 
 
 class Moments(struct.PyTreeNode):
-    """The running mean and variance of a pytree, entry by entry (Welford's method)."""
+    """The running mean and variance of a pytree, entry by entry (Welford's method).
+
+    Where the example given to `like` has None, none are kept, and samples pass unchanged.
+    """
 
     count: jax.Array
     mean: Any
@@ -41,8 +45,8 @@ class Moments(struct.PyTreeNode):
     def add(self, sample: Any) -> Self:
         # Past about a million samples, float32 steps of 1/count would round away: keep forgetting.
         count = jnp.minimum(self.count + 1, 2.0**20)
-        mean = jax.tree.map(lambda m, x: m + (x - m) / count, self.mean, sample)
-        variance = jax.tree.map(
+        mean = _where_kept(lambda m, x: m + (x - m) / count, self.mean, sample)
+        variance = _where_kept(
             lambda s, old, new, x: s + ((x - old) * (x - new) - s) / count,
             self.variance,
             self.mean,
@@ -59,4 +63,24 @@ class Moments(struct.PyTreeNode):
         )
 
     def standardize(self, sample: Any) -> Any:
-        return jax.tree.map(lambda x, m, s: (x - m) / s, sample, self.mean, self.spread)
+        """How many standard deviations each entry is from its mean, at most √count.
+
+        That is as far as a sample can be once it is counted. One that is not yet counted would be
+        infinitely far, in an entry that has never varied.
+        """
+        most = jnp.sqrt(self.count)
+        return jax.tree.map(
+            lambda x, m, s: x if m is None else jnp.clip((x - m) / s, -most, most),
+            sample,
+            self.mean,
+            self.spread,
+        )
+
+
+def _where_kept(function: Callable[..., jax.Array], moment: Any, *others: Any) -> Any:
+    return jax.tree.map(
+        lambda m, *rest: None if m is None else function(m, *rest),
+        moment,
+        *others,
+        is_leaf=lambda m: m is None,
+    )

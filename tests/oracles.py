@@ -278,22 +278,25 @@ def stream_q(m, w, h, steps):
         return np.sqrt(np.var(samples, axis=0) + 1e-8) if len(samples) > 1 else 1
 
     def normalised(s):
-        return (s - np.mean(seen, axis=0)) / spread(seen) if seen and isinstance(m, Network) else s
+        if not isinstance(m, Network):
+            return s
+        most = np.sqrt(len(seen))
+        return np.clip((s - np.mean(seen or [s], axis=0)) / spread(seen), -most, most)
 
     for episode, _ in episodes(steps):
         z, total = 0 * w, 0
         for t in episode:
             s = normalised(t.obs)
-            z = h.gamma * h.lam * z * (m.v(w, s, t.action) == m.q(w, s).max()) + m.grad(
-                w, s, t.action
-            )
+            explored = m.v(w, s, t.action) < m.q(w, s).max()
+            z = h.gamma * h.lam * z + m.grad(w, s, t.action)
             total = h.gamma * total + t.reward
             totals.append(total)
-            seen += [] if t.terminated else [t.next_obs]
             bootstrap = 0 if t.terminated else m.q(w, normalised(t.next_obs)).max()
             error = t.reward / spread(totals) + h.gamma * bootstrap - m.v(w, s, t.action)
             bound = h.step_size * h.kappa * max(abs(error), 1) * abs(z).sum()
             w = w + min(h.step_size / bound, h.step_size) * error * z
+            z = 0 * w if explored else z
+            seen.append(t.obs)
     return w
 
 

@@ -9,10 +9,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks, learner, returns, schedules, traces, vectors
 from jaxrl_fa.approximators import Neural
-from jaxrl_fa.control.q_lambda import kept_trace
+from jaxrl_fa.approximators.amounts import only_amounts
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, StepSize
 from jaxrl_fa.settings import LEAF
@@ -31,7 +30,9 @@ class Config(learner.ControlConfig):
     kappa: Annotated[float, checks.positive, LEAF, "κ: larger values bound steps more tightly."] = (
         2.0
     )
-    normalize_observations: Annotated[bool, checks.flag, "Standardise a network's inputs."] = True
+    normalize_observations: Annotated[
+        bool, checks.flag, "Standardise a network's inputs, except labels such as state numbers."
+    ] = True
     scale_rewards: Annotated[bool, checks.flag, "Divide rewards by the spread of their trace."] = (
         True
     )
@@ -51,7 +52,10 @@ class State(learner.State):
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
-    normalizes = config.normalize_observations and isinstance(config.approximator, Neural)
+    obs_moments = None
+    if config.normalize_observations and isinstance(config.approximator, Neural):
+        num_actions = checks.count("num_actions", num_actions)
+        obs_moments = Moments.like(only_amounts(config.approximator, as_arrays(obs), num_actions))
     return State.create(
         config,
         key,
@@ -60,38 +64,40 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
         trace=vectors.zeros_like,
         reward_trace=jnp.zeros(()),
         reward_moments=Moments.like(0.0),
-        obs_moments=Moments.like(as_arrays(obs)) if normalizes else None,
+        obs_moments=obs_moments,
     )
 
 
 def td_error(state: State, transition: Transition) -> jax.Array:
-    """δ = R/σ + γ maxₐ q̂(S′, a, w) − q̂(S, A, w), with the moments brought up to date for R and S′."""
-    t = state.read(transition)
-    after = _observe(state, t)
-    reward = t.reward / after.reward_moments.spread if state.config.scale_rewards else t.reward
-    target = returns.one_step(
-        t.replace(reward=reward), state.config.gamma, after.values(t.next_obs).max()
-    )
+    """δ = R/σ + γ maxₐ q̂(S′, a, w) − q̂(S, A, w), with σ brought up to date for R."""
+    config, t = state.config, state.read(transition)
+    if config.scale_rewards:
+        t = t.replace(reward=t.reward / _observe(state, t).reward_moments.spread)
+    target = returns.one_step(t, config.gamma, state.values(t.next_obs).max())
     return target - state.value(t.obs, t.action)
 
 
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
-    """Watkins's Q(λ), with its step bounded: w ← w + α δ z / max(1, α κ max(|δ|, 1) ‖z‖₁)."""
+    """z ← γλz + ∇q̂(S, A, w), then w ← w + α δ z / max(1, α κ max(|δ|, 1) ‖z‖₁).
+
+    If A is not greedy the trace is cut after this step, as in the authors' code.
+    """
     config, t = state.config, transition
-    z = vectors.add(kept_trace(state, t), state.gradient(t.obs, t.action))
-    delta = td_error(state, t)
+    z = vectors.add(state.trace, state.gradient(t.obs, t.action))
+    delta, cut = td_error(state, t), t.done | ~state.is_greedy(t.obs, t.action)
     overshoot = (
         state.step_size * config.kappa * jnp.maximum(abs(delta), 1) * optax.tree.norm(z, ord=1)
     )
     state = _observe(state, t).ascend(delta / jnp.maximum(overshoot, 1), z)
-    return state.replace(trace=traces.decay(z, config.gamma * config.lam, t.done))
+    return state.replace(trace=traces.decay(z, config.gamma * config.lam, cut))
 
 
 def _observe(state: State, t: Transition) -> State:
-    total, moments = state.reward_trace + t.reward, state.obs_moments
+    """The moments with R and S counted. Counting S′ would miss each episode's first observation."""
+    total = state.reward_trace + t.reward
     return state.replace(
         reward_trace=traces.decay(total, state.config.gamma, t.done),
         reward_moments=state.reward_moments.add(total),
-        obs_moments=moments and xla.select(t.terminated, moments, moments.add(t.next_obs)),
+        obs_moments=state.obs_moments and state.obs_moments.add(t.obs),
     )
