@@ -35,6 +35,15 @@ class Linear(Schedule):
         return self.end + left * (self.start - self.end)
 
 
+class DelayedLinear(Linear):
+    """`start` for the first `delay` steps, and then a straight line to `end` over `steps` more."""
+
+    delay: _Value
+
+    def __call__(self, step: ArrayLike) -> jax.Array:
+        return super().__call__(jnp.maximum(jnp.asarray(step) - self.delay, 0))
+
+
 class Exponential(Schedule):
     """From `start` toward `end`, closing half of the gap every `half_life` steps."""
 

@@ -25,8 +25,12 @@ _TEXTBOOK = {
 
 
 def short_name(learner: Any) -> str:
-    """The last part of a built-in learner's module name."""
-    return str(learner.__name__.rpartition(".")[2])
+    """The name of the built-in learner whose `Config` this one has or extends, or else ""."""
+    for kind in learner.Config.__mro__:
+        package, _, name = kind.__module__.rpartition(".")
+        if package in ("jaxrl_fa.control", "jaxrl_fa.prediction"):
+            return str(name)
+    return ""
 
 
 def example_obs(env: Env) -> Any:
@@ -125,7 +129,9 @@ def _count_states(env: Any) -> int | None:
 def _network(name: str, env: Env) -> Neural:
     is_minatar = env.name.endswith("MinAtar")
     if env.name.startswith("ALE/"):
-        return Neural(networks.Nature(layer_norm=name in ("pqn", "stream_q")))
+        if name == "stream_q":
+            return Neural(networks.StreamingAtari(), head_init=networks.sparse_init)
+        return Neural(networks.Nature(layer_norm=name == "pqn"))
     if name == "stream_q":
         torso = networks.Streaming((128,), filters=16) if is_minatar else networks.Streaming()
         return Neural(torso, head_init=networks.sparse_init)

@@ -1,5 +1,6 @@
-"""A whole config for any built-in learner and environment."""
+"""A whole config for a learner and an environment."""
 
+import inspect
 from typing import Any
 
 import jax
@@ -9,8 +10,9 @@ from jaxrl_fa import checks, envs, exact, vectors
 from jaxrl_fa.approximators import Approximator
 from jaxrl_fa.envs import textbook
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.learner import EpisodeConfig
+from jaxrl_fa.learner import Config, EpisodeConfig
 from jaxrl_fa.presets import approximators, published
+from jaxrl_fa.schedules import DelayedLinear
 from jaxrl_fa.settings import fields_of
 
 _UNDISCOUNTED = ("RandomWalk19", "RandomWalk1000", "BoyanChain", "TicTacToe", "2048")
@@ -44,12 +46,15 @@ def config(
     """A config that learns on this environment. They are starting points, not the best there are.
 
     Args:
+        learner: a built-in one, or yours if its `Config` extends `fa.learner.Config`. One that
+            extends a built-in learner's gets that learner's settings.
         approximator: one of your own, or a kind: "table", "tiles", "fourier", "radial",
             "identity" or "network". A linear one's step size is scaled to its features.
         candidates: for continuous actions, how many evenly spaced ones along each dimension.
         preset: for DQN on Atari, a name from `ATARI`; by default "sticky".
         settings: any other fields of the config.
     """
+    kind = _config_class(learner)
     env, name = envs.make(env), approximators.short_name(learner)
     if not isinstance(approximator, Approximator):
         approximator = approximators.build(learner, env, approximator, candidates)
@@ -64,15 +69,19 @@ def config(
         defaults["epsilon"] = 0.0  # values start too high, which explores better than chance
     if env.name == "PuddleWorld" and is_batch:
         defaults["regularization"] = 30.0  # early data misses the goal, and a full step blows up
-    if issubclass(learner.Config, EpisodeConfig) and env.max_steps is not None:
+    if issubclass(kind, EpisodeConfig) and env.max_steps is not None:
         defaults["max_episode_steps"] = min(env.max_steps, 30_000)
-    if name not in (*approximators.DEEP, "fitted_q") and "step_size" in fields_of(learner.Config):
+    if name not in (*approximators.DEEP, "fitted_q") and "step_size" in fields_of(kind):
         defaults |= _step_size(learner, env, approximator)
     if name == "gradient_td":  # a small β keeps it almost as fast as TD, unless TD would diverge
         defaults["beta"] = defaults["step_size"] * (10 if env.name == "Baird" else 0.02)
     if name == "lstd" and not hasattr(getattr(env, "gymnax", None), "transitions"):
         defaults["regularization"] = 0.1  # smooth features are nearly dependent at first
-    return learner.Config(approximator).replace(**defaults | settings)
+    if isinstance(defaults.get("epsilon"), DelayedLinear) and "learning_starts" in settings:
+        delay = checks.whole("learning_starts", settings["learning_starts"])
+        defaults["epsilon"] = defaults["epsilon"].replace(delay=delay)
+    defaults = {field: value for field, value in defaults.items() if field in fields_of(kind)}
+    return _build(kind, defaults | settings | {"approximator": approximator})
 
 
 def prediction_arguments(
@@ -91,6 +100,26 @@ def prediction_arguments(
     return {"policy": policy, "behaviour": behaviour, "measure": measure}
 
 
+def _config_class(learner: Any) -> type[Config]:
+    kind = getattr(learner, "Config", None)
+    if not (isinstance(kind, type) and issubclass(kind, Config)):
+        raise checks.InputError(
+            "presets need a learner, such as jaxrl_fa.control.dqn, with a Config class that extends "
+            f"fa.learner.Config, but {getattr(learner, '__name__', learner)!r} has none"
+        )
+    return kind
+
+
+def _build(kind: type[Config], values: dict[str, Any]) -> Config:
+    if unknown := values.keys() - fields_of(kind).keys():
+        raise checks.unknown("field", min(unknown), fields_of(kind))
+    try:
+        inspect.signature(kind).bind(**values)
+    except TypeError as error:
+        raise checks.InputError(f"no preset knows this field, so pass it too: {error}") from None
+    return kind(**values)
+
+
 def _published(name: str, env: Env, preset: str | None) -> dict[str, Any]:
     if name == "dqn" and env.name.startswith("ALE/"):
         chosen = published.ATARI[checks.one_of(*published.ATARI)("preset", preset or "sticky")]
@@ -102,6 +131,8 @@ def _published(name: str, env: Env, preset: str | None) -> dict[str, Any]:
         return dict(chosen.settings)
     if preset is not None:
         raise checks.InputError("presets are for dqn on Atari games")
+    if env.name.startswith("ALE/"):
+        return dict(published.ATARI_WITHOUT_REPLAY.get(name, {}))
     if env.name.endswith("MinAtar"):
         return dict(published.MINATAR.get(name, {}))
     return dict(published.MOUNTAIN_CAR_DQN) if (name, env.name) == ("dqn", "MountainCar-v0") else {}

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import optax
 
-from jaxrl_fa.schedules import Linear
+from jaxrl_fa.schedules import DelayedLinear, Linear
 
 
 def nature_rmsprop(step_size: Any) -> optax.GradientTransformation:
@@ -40,25 +40,25 @@ ATARI = {
         | {
             "optimizer": nature_rmsprop,
             "step_size": 2.5e-4,
-            "epsilon": Linear(1, 0.1, 1e6),
+            "epsilon": DelayedLinear(1, 0.1, 1e6, delay=50_000),
             "replay_capacity": 1e6,
             "learning_starts": 50_000,
             "target_period": 10_000,
         },
     ),
-    # Current practice: sticky actions, all 18 of them, and Adam
+    # No one paper's, but current practice: sticky actions, all 18 of them, and Adam
     "sticky": AtariPreset(
         "sticky",
         _ATARI
         | {
             "step_size": 1e-4,
-            "epsilon": Linear(1, 0.01, 1e6),
+            "epsilon": DelayedLinear(1, 0.01, 1e6, delay=20_000),
             "replay_capacity": 1e6,
             "learning_starts": 20_000,
             "target_period": 8_000,
         },
     ),
-    # For a few hundred thousand steps on a CPU
+    # Tuned here, for a few hundred thousand steps on a CPU
     "short": AtariPreset(
         "nature",
         _ATARI
@@ -74,25 +74,40 @@ ATARI = {
 }
 
 MINATAR: dict[str, dict[str, Any]] = {
+    # Young and Tian 2019, for 5M steps
     "dqn": {
         "optimizer": minatar_rmsprop,
         "step_size": 2.5e-4,
         "loss": "huber",
-        "epsilon": Linear(1, 0.1, 100_000),
+        "epsilon": DelayedLinear(1, 0.1, 100_000, delay=5_000),
         "replay_capacity": 100_000,
         "learning_starts": 5_000,
         "train_period": 1,
         "target_period": 1_000,
         "frame_stack": 1,
     },
-    # The papers' settings, with their schedules shortened for budgets of 2M and 3M steps
+    # Gallici et al. 2024, for 10M steps, but with Adam for their RAdam
     "pqn": {
         "num_envs": 128,
         "minibatches": 32,
-        "step_size": Linear(5e-4, 5e-5, 2e6),
-        "epsilon": Linear(1, 0.05, 2e5),
+        "step_size": Linear(5e-4, 0, 1e7),
+        "epsilon": Linear(1, 0.05, 1e6),
     },
-    "stream_q": {"epsilon": Linear(1, 0.01, 2e5)},
+    # Elsayed et al. 2024, for 5M steps
+    "stream_q": {"epsilon": Linear(1, 0.01, 1e6)},
+}
+
+ATARI_WITHOUT_REPLAY: dict[str, dict[str, Any]] = {
+    # Gallici et al. 2024, for 50M steps
+    "pqn": {
+        "num_envs": 128,
+        "minibatches": 32,
+        "optimizer": "radam",
+        "step_size": 2.5e-4,
+        "epsilon": Linear(1, 0.001, 5e6),
+    },
+    # Elsayed et al. 2024, for 10M steps
+    "stream_q": {"epsilon": Linear(1, 0.01, 5e5)},
 }
 
 MOUNTAIN_CAR_DQN: dict[str, Any] = {"n": 4, "epsilon": Linear(1, 0.02, 30_000)}
