@@ -238,32 +238,51 @@ def fitted_q(m, w, h, steps):
     return _solve_near(w, x.T @ x, x.T @ targets, x.any(0), h)
 
 
-def dqn(m, w, h, steps):
-    """With room in replay for only the newest transition."""
-    target = w
-    for count, t in enumerate(steps, 1):
-        if count >= h.learning_starts and count % h.train_period == 0:
-            best = m.q(w if h.double else target, t.next_obs).argmax()
-            bootstrap = 0 if t.terminated else m.v(target, t.next_obs, best)
-            reward = np.clip(t.reward, -1, 1) if h.clip_rewards else t.reward
-            error = reward + h.gamma * bootstrap - m.v(w, t.obs, t.action)
-            error = np.clip(error, -1, 1) if h.loss == "huber" else error
-            w = w + h.step_size * error * m.grad(w, t.obs, t.action)
-        if count % h.target_period == 0:
+def _multiples(period, count, new):
+    """How many of the last `new` numbers up to `count` are multiples of `period`."""
+    return sum(k % period == 0 for k in range(count - new + 1, count + 1))
+
+
+def dqn(m, w, h, steps, draw=list):
+    """`steps` has each environment's first step, then each one's second, and so on.
+
+    `draw(held)` is the next minibatch, given the places in `steps` of what replay should hold.
+    """
+    target, envs = w, h.num_envs
+
+    def direction(first, count):
+        window = next(episodes(steps[first:count:envs][: h.n]))[0]
+        t, last = window[0], window[-1]
+        rewards = [np.clip(u.reward, -1, 1) if h.clip_rewards else u.reward for u in window]
+        best = m.q(w if h.double else target, last.next_obs).argmax()
+        bootstrap = 0 if last.terminated else m.v(target, last.next_obs, best)
+        error = sum(h.gamma**k * r for k, r in enumerate([*rewards, bootstrap]))
+        error -= m.v(w, t.obs, t.action)
+        error = np.clip(error, -1, 1) if h.loss == "huber" else error
+        return error * m.grad(w, t.obs, t.action)
+
+    for count in range(envs, len(steps) + 1, envs):
+        held = range(count)[-h.replay_capacity :]
+        for _ in range(_multiples(h.train_period, count, envs) * (count >= h.learning_starts)):
+            w = w + h.step_size * np.mean([direction(i, count) for i in draw(held)], 0)
+        for _ in range(_multiples(h.target_period, count, envs)):
             target = h.tau * w + (1 - h.tau) * target
     return w
 
 
-def pqn(m, w, h, steps):
-    """With one environment and one minibatch."""
-    for first in range(0, len(steps) - h.rollout_steps + 1, h.rollout_steps):
-        rollout, targets = steps[first : first + h.rollout_steps], []
-        for t in reversed(rollout):
-            lam = 0 if t.terminated or t.truncated or not targets else h.lam
-            later = targets[0] if targets else 0
-            targets.insert(0, t.reward + h.gamma * ((1 - lam) * best_value(m, w, t) + lam * later))
-        for _ in range(h.epochs):
-            pairs = zip(rollout, targets, strict=True)
+def pqn(m, w, h, steps, deal=lambda rollout: [rollout]):
+    """`steps` is as for `dqn`. `deal(rollout)` splits its places into the next epoch's minibatches."""
+    size = h.num_envs * h.rollout_steps
+    for first in range(0, len(steps) - size + 1, size):
+        rollout, targets = range(first, first + size), {}
+        for i in reversed(rollout):
+            t, later = steps[i], i + h.num_envs
+            bootstrap = best_value(m, w, t)
+            if later in rollout and not (t.terminated or t.truncated):
+                bootstrap = (1 - h.lam) * bootstrap + h.lam * targets[later]
+            targets[i] = t.reward + h.gamma * bootstrap
+        for minibatch in (part for _ in range(h.epochs) for part in deal(rollout)):
+            pairs = [(steps[i], targets[i]) for i in minibatch]
             g = np.mean(
                 [(y - m.v(w, t.obs, t.action)) * m.grad(w, t.obs, t.action) for t, y in pairs], 0
             )

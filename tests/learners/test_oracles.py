@@ -8,14 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jax.flatten_util import ravel_pytree
 
-import jaxrl_fa as fa
+from jaxrl_fa.control import dqn, pqn
 from tests import oracles
+from tests.learners.comparing import Minibatches, pair, weights
 from tests.support import (
     BATCH,
     LEARNERS,
-    Tanh,
     configure,
     is_linear_only,
     random_steps,
@@ -25,11 +24,6 @@ from tests.support import (
 )
 
 STEPS = 16
-MODELS = {
-    "tiles": (oracles.Tiles, fa.features.TileCoding((0, 0), (1, 1), tiles=2, tilings=2)),
-    "dense": (oracles.Dense, fa.features.Identity()),
-    "network": (oracles.Network, None),
-}
 CASES = [
     (name, model, {})
     for name, learner in LEARNERS.items()
@@ -49,13 +43,9 @@ CASES = [
 
 @pytest.mark.parametrize(("name", "model", "options"), CASES, ids=str)
 def test_update_equals_its_oracle(name, model, options):
-    learner, (oracle_model, features) = LEARNERS[name], MODELS[model]
+    learner = LEARNERS[name]
     is_control = hasattr(learner, "act")
-    actions = 3 if is_control else 1
-    approximator = fa.Neural(Tanh())
-    if features is not None:
-        shape = (actions, features(np.zeros(2)).size)[not is_control :]
-        approximator = fa.Linear(features, initial=np.random.default_rng(0).normal(size=shape))
+    oracle_model, approximator = pair(model, is_control)
     run = jax.jit(learner.update if name in BATCH else functools.partial(scan, learner))
     fixed = {"target_period": 4, "rollout_steps": 5, "max_grad_norm": 1.0, "regularization": 2.0}
     fixed |= {"batch_size": STEPS, "epochs": 1 if name in BATCH else 2, "beta": 0.1, "epsilon": 0.3}
@@ -72,9 +62,72 @@ def test_update_equals_its_oracle(name, model, options):
 
         ignored = {"ratio": 1.0} if is_control else {"action": 0, "next_action": 0}
         records = [SimpleNamespace(**vars(t) | ignored) for t in steps]
-        first = np.array(ravel_pytree(state.params)[0], np.float64)
-        expected = oracles.ORACLES[name](oracle_model(actions), first, config, records)
-        np.testing.assert_allclose(ravel_pytree(learnt.params)[0], expected, rtol=3e-4, atol=3e-4)
+        expected = oracles.ORACLES[name](oracle_model, weights(state), config, records)
+        np.testing.assert_allclose(weights(learnt), expected, rtol=3e-4, atol=3e-4)
         assert learnt.step == STEPS
 
     check()
+
+
+def learn_side_by_side(learner, model, length, **settings):
+    """Feed each environment a trajectory. Gives the last state, its minibatches, and an oracle's inputs."""
+    oracle_model, approximator = pair(model)
+    envs = range(settings["num_envs"])
+    rows = list(zip(*(random_steps(length, seed=env) for env in envs), strict=True))
+    steps = [t for row in rows for t in row]
+    minibatches = Minibatches([t.obs for t in steps])
+    config = configure(learner, minibatches.watching(approximator), gamma=0.9, **settings)
+    state = start(learner, config, steps[0].obs)
+    learnt = scan(learner, state, stack(steps if len(envs) == 1 else list(map(stack, rows))))
+    assert learnt.step == len(steps)
+    return learnt, minibatches, (oracle_model, weights(state), config, steps)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("network", {"num_envs": 1, "n": 1, "train_period": 1, "target_period": 7}),
+        ("tiles", {"num_envs": 1, "n": 3, "train_period": 3, "clip_rewards": True}),
+        ("network", {"num_envs": 3, "n": 4, "train_period": 2, "double": True, "loss": "huber"}),
+        ("dense", {"num_envs": 4, "n": 2, "train_period": 5, "target_period": 3, "tau": 0.3}),
+    ],
+    ids=str,
+)
+def test_dqn_equals_its_oracle_as_its_buffer_fills_and_wraps(model, options):
+    settings = {"replay_capacity": 12, "batch_size": 8, "learning_starts": 5, "target_period": 10}
+    learnt, minibatches, inputs = learn_side_by_side(
+        dqn, model, 60, step_size=0.1, **settings | options
+    )
+    ages = []
+
+    def draw(held):
+        drawn = minibatches.take()
+        ages.extend(held[::-1].index(place) for place in drawn)  # each must still be held
+        return drawn
+
+    np.testing.assert_allclose(weights(learnt), oracles.dqn(*inputs, draw), atol=1e-4)
+    assert minibatches.are_all_taken()
+    assert set(ages) == set(range(12))
+
+
+@pytest.mark.parametrize(
+    ("model", "envs", "parts", "epochs"), [("network", 3, 4, 2), ("tiles", 4, 2, 3)]
+)
+def test_pqn_equals_its_oracle_with_several_environments_and_minibatches(
+    model, envs, parts, epochs
+):
+    sizes = {"num_envs": envs, "rollout_steps": 4, "minibatches": parts, "epochs": epochs}
+    learnt, minibatches, inputs = learn_side_by_side(
+        pqn, model, 22, step_size=0.2, lam=0.7, max_grad_norm=0.8, **sizes
+    )
+    orders = set()
+
+    def deal(rollout):
+        dealt = np.array([minibatches.take() for _ in range(parts)])
+        assert sorted(dealt.ravel()) == list(rollout)
+        orders.add(tuple(dealt.ravel() - rollout.start))
+        return dealt
+
+    np.testing.assert_allclose(weights(learnt), oracles.pqn(*inputs, deal), atol=1e-4)
+    assert minibatches.are_all_taken()
+    assert len(orders) == 5 * epochs  # each epoch of each whole rollout is shuffled anew
