@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks, vectors
 from jaxrl_fa.sums import Sum
 from jaxrl_fa.vectors import Sparse, Vector
@@ -36,8 +37,38 @@ def solve(a: jax.Array, b: jax.Array, activity: jax.Array, regularization: Any =
     Args:
         activity: the sum of squares of each feature. A feature that was never active gets 0.
     """
-    scale = jnp.where(activity > 0, jax.lax.rsqrt(activity + regularization), 0)
-    u, sigma, vt = jnp.linalg.svd(scale[:, None] * (a + regularization * jnp.eye(len(b))) * scale)
+    return _solve_scaled(a + regularization * jnp.eye(len(b)), b, _scale(activity, regularization))
+
+
+@jax.jit
+def solve_finely(a: Sum, b: Sum, activity: jax.Array, regularization: Any) -> jax.Array:
+    """`solve` for sums made by `add_product`. Where that gives up, their further digits are used."""
+    scale = _scale(activity, regularization)
+
+    def try_again(_: jax.Array) -> jax.Array:
+        # Along its own singular directions, scaled, A is well conditioned and can be rounded.
+        matrix = a.add_product(jnp.eye(len(scale)), jnp.asarray(regularization, float))
+        u, sigma, vt = jnp.linalg.svd(scale[:, None] * matrix.total * scale)
+        eps = jnp.finfo(sigma.dtype).eps
+        stretch = jax.lax.rsqrt(jnp.maximum(sigma, 16 * eps * jnp.maximum(sigma[0], 1)))[:, None]
+        left, right = stretch * u.T * scale, stretch * vt * scale
+        turned = _product(right, jax.tree.map(jnp.transpose, _product(left, matrix)))
+        w = _solve_scaled(turned.total.T, _product(left, b).total, jnp.ones_like(scale))
+        w = jnp.dot(w, right, precision="highest")
+        # Weights far above b cancel each other, and then the features' own rounding decides.
+        size = jnp.linalg.norm(jnp.where(scale > 0, w / scale, 0))
+        return jnp.where(size * eps <= 0.01 * jnp.linalg.norm(scale * b.total), w, jnp.nan)
+
+    w = solve(a.total, b.total, activity, regularization)
+    return xla.when(jnp.isnan(w).any(), try_again, w)
+
+
+def _scale(activity: jax.Array, regularization: Any) -> jax.Array:
+    return jnp.where(activity > 0, jax.lax.rsqrt(activity + regularization), 0)
+
+
+def _solve_scaled(a: jax.Array, b: jax.Array, scale: jax.Array) -> jax.Array:
+    u, sigma, vt = jnp.linalg.svd(scale[:, None] * a * scale)
     noise = jnp.finfo(a.dtype).eps * jnp.maximum(sigma[0], 1)
     trusted = sigma > 16 * noise
     reach = jnp.dot(scale * b, u, precision="highest")
@@ -47,6 +78,17 @@ def solve(a: jax.Array, b: jax.Array, activity: jax.Array, regularization: Any =
     solvable = jnp.sum(share, where=~trusted) <= 1e-4 * jnp.sum(share, where=trusted)
     w = scale * jnp.dot(jnp.where(trusted, reach / sigma, 0), vt, precision="highest")
     return jnp.where(solvable, w, jnp.nan)
+
+
+def _product(matrix: jax.Array, other: Sum) -> Sum:
+    """matrix · other, for a square matrix or a vector, with the digits of `Sum.add_product`."""
+
+    def add(product: Sum, terms: tuple[jax.Array, jax.Array]) -> tuple[Sum, None]:
+        column, row = terms
+        return product.add_product(column[:, None] if row.ndim else column, row), None
+
+    start = Sum(jnp.zeros_like(other.total), jnp.dot(matrix, other.excess, precision="highest"))
+    return jax.lax.scan(add, start, (matrix.T, other.total))[0]
 
 
 def raise_if_unsolved(weights: Vector) -> Vector:

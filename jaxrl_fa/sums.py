@@ -24,6 +24,27 @@ class Sum(struct.PyTreeNode):
         total = self.total + term
         return self.replace(total=total, excess=(total - self.total) - term)
 
+    def add_product(self, x: jax.Array, y: jax.Array) -> Self:
+        """`add(x * y)`, with `total − excess` right to 11 digits where float32 has 7."""
+        x_high, y_high = _leading_half(x), _leading_half(y)
+        main, rest = x_high * y_high, x_high * (y - y_high) + (x - x_high) * y
+        total, lost = _two_sum(self.total, main)
+        total, lost = _two_sum(total, lost + rest - self.excess)
+        return self.replace(total=total, excess=-lost)
+
+
+def _leading_half(x: jax.Array) -> jax.Array:
+    """`x` with half of its digits, so that a product of two such numbers is exact."""
+    kind = jnp.finfo(x.dtype)
+    return jax.lax.reduce_precision(x, kind.nexp, (kind.nmant - 1) // 2)
+
+
+def _two_sum(x: jax.Array, y: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """x + y, and exactly what rounding took from it (Knuth)."""
+    total = x + y
+    y_part = total - x
+    return total, (x - (total - y_part)) + (y - y_part)
+
 
 class Moments(struct.PyTreeNode):
     """The running mean and variance of a pytree, entry by entry (Welford's method).

@@ -27,10 +27,10 @@ _KNOWN = frozenset(
     integer_pow iota is_finite jit le le_to log log1p logistic lt lt_to max min mul ne neg
     nextafter not optimization_barrier or pad platform_index population_count pow random_bits
     random_fold_in random_seed random_split random_unwrap random_wrap reduce_and reduce_max
-    reduce_min reduce_or reduce_prod reduce_sum reduce_window_sum reduce_xor rem reshape rev round
-    rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin sinh slice
-    split sqrt square squeeze stack stop_gradient sub tan tanh threefry2x32 tile transpose unstack
-    while xor
+    reduce_min reduce_or reduce_precision reduce_prod reduce_sum reduce_window_sum reduce_xor rem
+    reshape rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign
+    sin sinh slice split sqrt square squeeze stack stop_gradient sub tan tanh threefry2x32 tile
+    transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 
