@@ -1,6 +1,5 @@
 """Supervised fits of a value function to (state, value) pairs."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,11 +9,11 @@ import numpy as np
 import optax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, learner, linear_systems, optimizers
+from jaxrl_fa import checks, eager, learner, linear_systems, optimizers
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import FeatureMap, matrix
 from jaxrl_fa.schedules import Schedule
-from jaxrl_fa.transition import Obs, as_arrays, join_lists
+from jaxrl_fa.transition import Obs, as_arrays, for_jax
 from jaxrl_fa.vectors import Vector
 
 S = TypeVar("S", bound=learner.State)
@@ -52,17 +51,21 @@ def sgd(
     config = learner.GradientConfig(approximator, step_size=step_size, optimizer=optimizer)
     init_key, key = jax.random.split(key)
     state = learner.State.create(config, init_key, jax.tree.map(lambda leaf: leaf[0], obs))
-    sizes = checks.count("batch_size", batch_size), checks.count("epochs", epochs)
-    return descend(state, key, obs, None, targets, *sizes, advance_step=True).params
+    sizes = {
+        "batch_size": checks.count("batch_size", batch_size),
+        "epochs": checks.count("epochs", epochs),
+    }
+    return descend(state, key, obs, None, targets, **sizes, advance_step=True).params
 
 
-@functools.partial(jax.jit, static_argnames=("batch_size", "epochs", "clip", "advance_step"))
+@eager.compiled
 def descend(
     state: S,
     key: jax.Array,
     obs: Obs,
     action: Action,
     targets: jax.Array,
+    *,
     batch_size: int,
     epochs: int,
     clip: Callable[[Any, Vector], Vector] | None = None,
@@ -92,7 +95,7 @@ def descend(
 
 def _checked_values(observations: Any, values: Any) -> np.ndarray:
     values = checks.finite_array("values", values)
-    for leaf in jax.tree.leaves(join_lists(observations)):
+    for leaf in jax.tree.leaves(for_jax(observations)):
         shape = checks.finite_array("observations", leaf).shape
         if values.ndim != 1 or not len(values) or shape[:1] != values.shape:
             raise checks.InputError(

@@ -59,6 +59,11 @@ def split(key: jax.Array) -> tuple[jax.Array, jax.Array]:
     )
 
 
+def key_for_each(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Keys of this shape: `key` itself if it has it, or else split from it."""
+    return key if jax.random.key_data(key).shape[:-1] == shape else jax.random.split(key, shape)
+
+
 def nth_key(key: jax.Array, n: ArrayLike) -> jax.Array:
     """Key `n` of the stream that starts at `key`, which must be a random one.
 

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxrl_fa import checks
+
 Obs = Any
 """An observation: an array, or a dict or dataclass of arrays."""
 
@@ -40,7 +42,7 @@ class Transition(struct.PyTreeNode, kw_only=True):
         return jnp.logical_or(self.terminated, self.truncated)
 
 
-def join_lists(tree: Any) -> Any:
+def _join_lists(tree: Any) -> Any:
     """`tree` with one array where JAX would see many leaves: a tuple of numbers, or a list of like arrays."""
 
     def is_array(node: Any) -> bool:
@@ -60,6 +62,25 @@ def join_lists(tree: Any) -> Any:
     return jax.tree.map(lambda x: join(x) if is_array(x) else x, tree, is_leaf=is_array)
 
 
+def for_jax(tree: Any) -> Any:
+    """`tree` as `jit` can take it whole: with its lists joined, and no integer that would wrap around."""
+    tree = _join_lists(tree)
+    for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, int | np.integer | np.ndarray):
+            _check_fits(np.asarray(leaf))
+    return tree
+
+
+def _check_fits(array: np.ndarray) -> None:
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+        if (lost := array[array.astype(narrow) != array]).size:
+            raise checks.InputError(
+                f"{lost[0]} is out of range for {narrow}, which JAX would turn it into; use smaller "
+                "numbers, or enable x64"
+            )
+
+
 def as_arrays(tree: Any) -> Any:
     """`tree` as JAX arrays: floats at JAX's default precision, other types as compact as given."""
 
@@ -67,7 +88,7 @@ def as_arrays(tree: Any) -> Any:
         dtype = jnp.result_type(leaf)
         return jnp.asarray(leaf, float if jnp.issubdtype(dtype, jnp.floating) else dtype)
 
-    return jax.tree.map(cast, join_lists(tree))
+    return jax.tree.map(cast, for_jax(tree))
 
 
 def flatten(tree: Any) -> jax.Array:

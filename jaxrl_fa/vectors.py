@@ -1,11 +1,14 @@
 """Arithmetic on weight-shaped vectors, which are pytrees of arrays or `Sparse`."""
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import contextvars
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from flax import struct
+from jax.extend.core import get_opaque_trace_state
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
@@ -14,12 +17,18 @@ from jaxrl_fa import checks
 Vector = Any
 
 
-class Sparse(struct.PyTreeNode):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Sparse:
     """A vector of length `size` that is 0 but for `values` at `indices`. Repeated indices add up."""
 
     indices: jax.Array
     values: jax.Array
-    size: int = struct.field(pytree_node=False)
+    size: int = dataclasses.field(metadata={"static": True})
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
 
     def dense(self) -> jax.Array:
         """The vector with its zeros written out."""
@@ -38,17 +47,48 @@ class Sparse(struct.PyTreeNode):
     __mul__, __add__ = __rmul__, __radd__
 
 
-class SparseGradient(Sparse):
-    """A sparse vector in the `shape` of the weights, which `jax.tree.map` treats as its values alone.
+_rule_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("rule_trace", default=None)
 
-    That keeps a user's arithmetic off the indices, but it cannot be returned from `jit` or `vmap`.
+
+@contextlib.contextmanager
+def keeping_gradients_sparse() -> Iterator[None]:
+    """For code that returns no gradient, such as an update rule. See `SparseGradient`."""
+    token = _rule_trace.set(get_opaque_trace_state())
+    try:
+        yield
+    finally:
+        _rule_trace.reset(token)
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclasses.dataclass(frozen=True)
+class SparseGradient(Sparse):
+    """A sparse vector in the `shape` of the weights. Its indices are no leaf, so arithmetic spares them.
+
+    In an update rule, `jax.tree.map` sees its values alone. One that is made anywhere else may be
+    returned from `jit` or `vmap`, which pass on only leaves, so JAX sees it as the dense array.
     """
 
-    indices: jax.Array = struct.field(pytree_node=False)
-    shape: tuple[int, ...] = struct.field(pytree_node=False)
+    shape: tuple[int, ...]
+    stays_sparse: bool
+
+    @classmethod
+    def of(cls, x: Sparse, shape: tuple[int, ...]) -> Self:
+        rule = _rule_trace.get()
+        in_rule = rule is not None and rule == get_opaque_trace_state()
+        return cls(x.indices, x.values, x.size, shape, in_rule)
 
     def dense(self) -> jax.Array:
         return super().dense().reshape(self.shape)
+
+    def tree_flatten(self) -> tuple[list[jax.Array], Any]:
+        if self.stays_sparse:
+            return [self.values], (self.indices, self.size, self.shape)
+        return [self.dense()], None
+
+    @classmethod
+    def tree_unflatten(cls, rest: Any, leaves: list[jax.Array]) -> Vector:
+        return leaves[0] if rest is None else cls(rest[0], leaves[0], rest[1], rest[2], True)
 
 
 def dense(vector: Vector) -> Vector:
@@ -61,20 +101,18 @@ def zeros_like(x: Vector) -> Vector:
     return jax.tree.map(jnp.zeros_like, x)
 
 
-def _map_values(function: Callable[[jax.Array], Any], x: Vector) -> Vector:
-    if isinstance(x, Sparse):
-        return x.replace(values=function(x.values))
-    return jax.tree.map(function, x)
-
-
 def scale(factor: ArrayLike, x: Vector) -> Vector:
     """factor · x."""
-    return _map_values(lambda values: factor * values, x)
+    if isinstance(x, Sparse):
+        return x.replace(values=factor * x.values)
+    return jax.tree.map(lambda leaf: factor * leaf, x)
 
 
 def keep_if(condition: ArrayLike, x: Vector) -> Vector:
     """`x` if the condition holds, and otherwise 0 even where `x` is NaN."""
-    return xla.in_place(lambda x: _map_values(lambda values: jnp.where(condition, values, 0), x), x)
+    if isinstance(x, Sparse):
+        return x.replace(values=keep_if(condition, x.values))
+    return xla.in_place(lambda x: jax.tree.map(lambda leaf: jnp.where(condition, leaf, 0), x), x)
 
 
 def dot_rows(w: jax.Array, x: Sparse) -> jax.Array:

@@ -21,6 +21,8 @@ hypothesis.settings.load_profile("seeded")
 UNOPTIMISED = (
     "test_contract",
     "test_oracles",
+    "test_bad_transitions",
+    "test_calls",
     "test_targets",
     "test_traces",
     "test_exploration",

@@ -111,6 +111,8 @@ def _parts(value: Any) -> Iterator[str | bytes]:
         yield f"({len(value)}"
         for item in value:
             yield from _parts(item)
+    elif isinstance(value, jax.core.Tracer):  # of an outer trace, so equal to nothing else
+        yield f"tracer {id(value)}"
     elif isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         yield from _parts(jax.random.key_data(value))
     elif hasattr(value, "__array__") and not isinstance(value, type):

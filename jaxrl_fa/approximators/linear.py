@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, linear_systems, vectors
+from jaxrl_fa import checks, eager, linear_systems, vectors
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import base as feature_maps
 from jaxrl_fa.settings import constant
@@ -102,7 +102,7 @@ class Linear(OverFeatures):
             f"an observation is out of range for the features {name}": jnp.logical_not(accepted)
         }
 
-    @jax.jit
+    @eager.compiled
     def fit(
         self, params: jax.Array, obs: Obs, action: Action, targets: jax.Array, regularization: Any
     ) -> jax.Array | None:

@@ -10,11 +10,10 @@ import jax
 
 from jaxrl_fa import checks
 from jaxrl_fa.approximators.base import Approximator
+from jaxrl_fa.networks import defaults
 from jaxrl_fa.settings import hashable
 from jaxrl_fa.transition import Obs, as_arrays
 from jaxrl_fa.vectors import Vector
-
-_LECUN_NORMAL = nn.initializers.lecun_normal()
 
 
 def _with_tuples(value: Any) -> Any:
@@ -47,7 +46,7 @@ class Neural(Approximator):
 
     module: Annotated[nn.Module, _check_module]
     dueling: Annotated[bool, checks.flag] = False
-    head_init: Annotated[Callable[..., jax.Array], checks.function] = _LECUN_NORMAL
+    head_init: Annotated[Callable[..., jax.Array], checks.function] = defaults.init
     head: Annotated[bool, checks.flag] = True
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:

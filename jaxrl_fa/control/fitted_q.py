@@ -52,7 +52,13 @@ def update(state: State, transition: Transition) -> State:
     params = config.approximator.fit(state.params, t.obs, t.action, targets, config.regularization)
     if params is None:
         state = fitting.descend(
-            state, state.key, t.obs, t.action, targets, config.batch_size, config.epochs
+            state,
+            state.key,
+            t.obs,
+            t.action,
+            targets,
+            batch_size=config.batch_size,
+            epochs=config.epochs,
         )
     else:
         state = state.replace(params=linear_systems.raise_if_unsolved(params))

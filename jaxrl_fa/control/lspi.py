@@ -4,7 +4,7 @@ import functools
 
 import jax
 
-from jaxrl_fa import learner, linear_systems, returns, vectors
+from jaxrl_fa import eager, learner, linear_systems, returns, vectors
 from jaxrl_fa.learner import State, act, predict
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
@@ -36,7 +36,7 @@ def update(state: State, transition: Transition) -> State:
     return state.replace(params=params).counting(len(batch.reward))
 
 
-@jax.jit
+@eager.compiled
 def _evaluate_greedy_policy(state: State, batch: Transition) -> jax.Array:
     config, w = state.config, state.params
     x = functools.partial(config.approximator.gradient, w)

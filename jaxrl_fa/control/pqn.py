@@ -4,7 +4,7 @@ It relies on many environments and on a network with layer norm, such as
 `fa.networks.MLP(layer_norm=True)`.
 """
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import jax
 import jax.numpy as jnp
@@ -48,6 +48,9 @@ class State(learner.State):
 
     rollout: Ring
     key: jax.Array
+
+    def cut_episode(self) -> Self:
+        return self.replace(rollout=self.rollout.truncated())
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
@@ -97,7 +100,14 @@ def _train(state: State) -> State:
     ).reshape(-1)
     size = len(targets) // config.minibatches
     state = fitting.descend(
-        state, state.key, batch.obs, batch.action, targets, size, config.epochs, _clip
+        state,
+        state.key,
+        batch.obs,
+        batch.action,
+        targets,
+        batch_size=size,
+        epochs=config.epochs,
+        clip=_clip,
     )
     return state.replace(key=randomness.nth_key(state.key, 1))
 

@@ -1,7 +1,5 @@
 """Watkins's Q(λ) (Sutton and Barto, section 12.10)."""
 
-from typing import Any
-
 import jax
 
 from jaxrl_fa import learner, traces, vectors
@@ -29,12 +27,7 @@ def update(state: State, transition: Transition) -> State:
     If A is not greedy the trace is cut first, so that its δ reaches no earlier state.
     """
     config, t = state.config, transition
-    z = traces.visit(config.trace, kept_trace(state, t), state.gradient(t.obs, t.action))
+    kept = vectors.keep_if(state.is_greedy(t.obs, t.action), state.trace)
+    z = traces.visit(config.trace, kept, state.gradient(t.obs, t.action))
     state = state.ascend(td_error(state, t), z)
     return state.replace(trace=traces.decay(z, config.gamma * config.lam, t.done))
-
-
-def kept_trace(state: Any, transition: Transition) -> vectors.Vector:
-    """γλz if the action is greedy, and 0 if it explores or the transition is unusable (ρ = 0)."""
-    is_greedy = state.is_greedy(transition.obs, transition.action)
-    return vectors.keep_if(is_greedy & (transition.ratio > 0), state.trace)

@@ -41,6 +41,8 @@ class Config(learner.ControlConfig):
 class State(learner.State):
     """Adds γλz, the discounted sum of past rewards, and running moments of that and of observations."""
 
+    episodic = ("trace", "reward_trace")
+
     trace: vectors.Vector
     reward_trace: jax.Array
     reward_moments: Moments

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import checkify
 
 from jaxrl_fa import checks
 from jaxrl_fa.settings import Settings
@@ -17,6 +18,9 @@ FeatureMap = Callable[[Obs], jax.Array | Sparse]
 # Environments write "unbounded" as the largest float32.
 _UNBOUNDED = 1e30
 
+# While a user's function is asked what it accepts, the feature maps that it calls report theirs.
+_asking = jax.make_user_context(False)
+
 
 class Features(Settings):
     """A feature map that knows which observations it can represent."""
@@ -27,6 +31,8 @@ class Features(Settings):
         accepted = self.accepts(obs)
         if not isinstance(accepted, jax.core.Tracer) and not accepted:
             raise checks.InputError(f"the observation {obs} is out of range for {self}")
+        if _asking.value:
+            checkify.check(accepted, "out of range")
         return self.encode(obs)
 
     def encode(self, obs: Obs) -> jax.Array | Sparse:
@@ -41,8 +47,12 @@ def accepts(features: FeatureMap, obs: Obs) -> jax.Array | bool:
     """Whether any feature map, a user's function included, can represent `obs`."""
     if isinstance(features, Features):
         return features.accepts(obs)
-    x = features(obs)
-    return ((x.indices >= 0) & (x.indices < x.size)).all() if isinstance(x, Sparse) else True
+    with _asking(True):
+        error, x = checkify.checkify(lambda: features(obs))()
+    failures = [leaf.any() for leaf in jax.tree.leaves(error) if leaf.dtype == bool]
+    if isinstance(x, Sparse):
+        failures.append(((x.indices < 0) | (x.indices >= x.size)).any())
+    return ~jnp.array(failures).any() if failures else True
 
 
 def evaluate(features: FeatureMap, obs: Obs) -> jax.Array | Sparse:

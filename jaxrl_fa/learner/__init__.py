@@ -3,7 +3,7 @@
 from jaxrl_fa.learner.batch import BatchConfig, read_batch
 from jaxrl_fa.learner.config import Config, ControlConfig, GradientConfig, LinearConfig, TraceConfig
 from jaxrl_fa.learner.episodes import EpisodeConfig, EpisodeState
-from jaxrl_fa.learner.interface import act, predict, update_rule
+from jaxrl_fa.learner.interface import act, checked_by_caller, predict, update_rule
 from jaxrl_fa.learner.reading import example
 from jaxrl_fa.learner.replaying import ReplayConfig, ReplayState
 from jaxrl_fa.learner.state import BaseState, State
@@ -22,6 +22,7 @@ __all__ = [
     "State",
     "TraceConfig",
     "act",
+    "checked_by_caller",
     "example",
     "predict",
     "read_batch",

@@ -5,11 +5,11 @@ from typing import Annotated
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa import checks, eager
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import ControlConfig, Regularization
 from jaxrl_fa.learner.state import BaseState
-from jaxrl_fa.transition import Transition, join_lists
+from jaxrl_fa.transition import Transition, for_jax
 
 
 class BatchConfig(ControlConfig):
@@ -22,14 +22,14 @@ class BatchConfig(ControlConfig):
 
 def read_batch(state: BaseState, transitions: Transition) -> Transition:
     """A data set as arrays. If it is concrete, each of its transitions is checked."""
-    transitions = join_lists(transitions)
+    transitions = for_jax(transitions)
     batch = state.read(transitions)
     if batch.reward.ndim != 1 or not batch.reward.size:
         raise checks.InputError(
             f"a batch learner takes a whole data set, but Transition.reward has shape {batch.reward.shape}"
         )
     reading.check_shapes(state.config, batch, batch.reward.shape)
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((state, batch))):
+    if eager.is_traced((state, batch)):
         return batch
 
     found = dict(

@@ -85,9 +85,12 @@ class EpisodeState(State):
             params=params, opt_state=opt_state, episode=self.episode.cleared(due > 0)
         )
 
-    def faults(self, transition: Transition) -> dict[str, jax.Array]:
+    def own_faults(self) -> dict[str, jax.Array]:
         fault = f"an episode is longer than max_episode_steps={self.episode.capacity:,}; raise it"
-        return super().faults(transition) | {fault: self._is_full}
+        return {fault: self._is_full}
+
+    def cut_episode(self) -> Self:
+        return super().cut_episode().replace(episode=self.episode.cleared())
 
     @property
     def _is_full(self) -> jax.Array:

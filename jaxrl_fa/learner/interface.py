@@ -1,41 +1,55 @@
 """The functions that users call on a learner: they cast and check, and are compiled if eager."""
 
+import contextlib
+import contextvars
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import checks, eager, randomness, vectors
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.state import BaseState
-from jaxrl_fa.transition import Obs, Transition, as_arrays, join_lists
+from jaxrl_fa.transition import Obs, Transition, as_arrays, for_jax
 
 S = TypeVar("S", bound=BaseState)
 T = TypeVar("T")
 Faults = dict[str, Any]
 
+_checked: contextvars.ContextVar[tuple[Any, Any]] = contextvars.ContextVar(
+    "checked", default=(None, None)
+)
 
-def _any(faults: Faults) -> Any:
-    return functools.reduce(operator.or_, faults.values(), False)
+
+@contextlib.contextmanager
+def checked_by_caller(state: Any, transition: Transition) -> Iterator[None]:
+    """Spare `update(state, transition)` its guard, because the caller raises `state.faults`."""
+    token = _checked.set((state, transition))
+    try:
+        yield
+    finally:
+        _checked.reset(token)
+
+
+def _any(faults: Faults) -> jax.Array:
+    return functools.reduce(operator.or_, map(jnp.any, faults.values()), jnp.zeros((), bool))
 
 
 def _raising(function: Callable[..., tuple[T, Faults]]) -> Callable[..., T]:
-    """On concrete values, run `function` compiled and raise its faults; when traced, just run it."""
+    """`function`, compiled for concrete values, with its faults raised."""
 
-    @jax.jit
+    @eager.compiled
     def compiled(*args: Any) -> tuple[T, Faults, jax.Array]:
         result, faults = function(*args)
-        return result, faults, jnp.any(_any(faults))
+        return result, faults, _any(faults)
 
     def call(state: BaseState, *inputs: Any) -> T:
-        args = state, *map(join_lists, inputs)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(args)):
-            return function(*args)[0]
-        result, faults, failed = compiled(*args)
+        result, faults, failed = compiled(state, *map(for_jax, inputs))
         if not isinstance(failed, jax.core.Tracer) and failed:
             fault = next(fault for fault, found in faults.items() if np.any(found))
             raise checks.InputError(f"{fault}; got {inputs[-1]}")
@@ -48,44 +62,76 @@ def update_rule(rule: Callable[[S, Transition], S]) -> Callable[[S, Transition],
     """Make a learner's `update` from its equation.
 
     The rule is given a transition of clean arrays, and `state.step` is advanced after it. A
-    transition that cannot be used is an error; where JAX is tracing, it gets the weight ρ = 0.
+    transition that cannot be used is an error. Where JAX is tracing and nothing can be raised, it
+    teaches nothing and the episode is cut there; a NaN shows in the weights.
     """
 
+    def learn(state: S, t: Transition) -> S:
+        with vectors.keeping_gradients_sparse():
+            new = rule(state, t)
+        if not isinstance(new, BaseState):
+            raise checks.InputError(f"an update rule must return the new state, not {new!r}")
+        return new
+
     @_raising
-    def apply(state: S, transition: Transition) -> tuple[S, Faults]:
-        t, shape = state.read(transition), state.config.batch_shape
-        reading.check_shapes(state.config, t, shape)
-        faults = (jax.vmap(state.faults) if shape else state.faults)(transition)
-        state = rule(state, t.replace(ratio=jnp.where(_any(faults), 0, t.ratio)))
-        if not isinstance(state, BaseState):
-            raise checks.InputError(f"an update rule must return the new state, not {state!r}")
-        return state.counting(t.reward.size), faults
+    def guarded(state: S, transition: Transition) -> tuple[S, Faults]:
+        t = _read(state, transition)
+        faults = _over(state.config.batch_shape, state.faults)(transition)
+        unusable = _any(faults)
+        new = xla.only_if(~unusable, lambda state: learn(state, t), state)
+        new = xla.only_if(unusable, type(new).cut_episode, new)
+        return new.counting(t.reward.size), faults | state.own_faults() | reading.not_finite(t)
 
     @functools.wraps(rule)
     def update(state: S, transition: Transition) -> S:
-        return apply(state, transition)
+        if not all(map(operator.is_, _checked.get(), (state, transition))):
+            return guarded(state, transition)
+        t = _read(state, transition)
+        return learn(state, t).counting(t.reward.size)
 
     return update
 
 
+def _read(state: BaseState, transition: Transition) -> Transition:
+    t = state.read(transition)
+    reading.check_shapes(state.config, t, state.config.batch_shape)
+    return t
+
+
+def _over(batch: tuple[int, ...], function: Callable[..., T]) -> Callable[..., T]:
+    for _ in batch:
+        function = jax.vmap(function)
+    return function
+
+
 @_raising
 def _predict(state: BaseState, obs: Obs) -> tuple[jax.Array, Faults]:
+    def predict_one(obs: Obs) -> tuple[jax.Array, Faults]:
+        faults = state.config.approximator.faults(obs)
+        return jnp.where(_any(faults), jnp.nan, state.values(obs)), faults
+
     obs = as_arrays(obs)
-    faults = state.config.approximator.faults(obs)
-    return jnp.where(_any(faults), jnp.nan, state.values(obs)), faults
+    return _over(reading.batch_of(state.obs_shapes, obs), predict_one)(obs)
 
 
 @_raising
 def _act(state: BaseState, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
+    def act_once(key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
+        return state.choose(key, obs, state.epsilon), reading.observation_faults(state.config, obs)
+
     obs = as_arrays(obs)
-    return state.choose(key, obs, state.epsilon), reading.observation_faults(state.config, obs)
+    batch = reading.batch_of(state.obs_shapes, obs)
+    return _over(batch, act_once)(randomness.key_for_each(key, batch), obs)
 
 
 def predict(state: BaseState, obs: Obs) -> jax.Array:
-    """The vector q̂(obs, ·) for a control learner, and the scalar v̂(obs) for a prediction learner."""
+    """The vector q̂(obs, ·) for a control learner, and the scalar v̂(obs) for a prediction learner.
+
+    Axes in front of the shape that `init` saw are a batch, and the result has them too.
+    """
     return _predict(state, obs)
 
 
 def act(state: BaseState, key: jax.Array, obs: Obs) -> jax.Array:
-    """An ε-greedy action, with ties broken at random."""
+    """An ε-greedy action, with ties broken at random; or one for each of a batch of observations."""
     return _act(state, key, obs)

@@ -66,6 +66,30 @@ def check_shapes(config: Any, transition: Transition, batch: tuple[int, ...]) ->
                 )
 
 
+def batch_of(shapes: tuple[tuple[int, ...], ...] | None, obs: Obs) -> tuple[int, ...]:
+    """The axes that each leaf of `obs` has in front of those of one observation."""
+    given = tuple(leaf.shape for leaf in jax.tree.leaves(obs))
+    if not shapes or not given:
+        return ()
+    batch = given[0][: len(given[0]) - len(shapes[0])]
+    return batch if given == tuple(batch + shape for shape in shapes) else ()
+
+
+def not_finite(t: Transition) -> dict[str, jax.Array]:
+    """Which fields of a transition, as `read` gives it, would put a NaN in the weights."""
+
+    def has_nan(obs: Obs) -> jax.Array:
+        found = [jnp.isnan(leaf).reshape(t.reward.size, -1).any(1) for leaf in jax.tree.leaves(obs)]
+        return jnp.array(found).any(0)
+
+    return {
+        "Transition.reward is a NaN or an infinity": ~jnp.isfinite(t.reward),
+        "Transition.ratio is a NaN or an infinity": ~jnp.isfinite(t.ratio),
+        "Transition.obs has a NaN": has_nan(t.obs),
+        "Transition.next_obs has a NaN": has_nan(t.next_obs) & ~t.terminated,
+    }
+
+
 def observation_faults(config: Any, obs: Obs) -> dict[str, jax.Array]:
     """What can keep a learner from acting or bootstrapping at `obs`, and whether it does."""
     legal = config.approximator.legal_actions(obs)

@@ -77,6 +77,10 @@ class ReplayState(State):
             between=schedules.ticks_between(new, self.config.train_period),
         )
 
+    def cut_episode(self) -> Self:
+        replay = self.replay.replace(ring=self.replay.ring.truncated())
+        return super().cut_episode().replace(replay=replay)
+
     def faults(self, transition: Transition) -> dict[str, jax.Array]:
         faults, t = super().faults(transition), self.read(transition)
         if (self.config.frame_stack or 1) > 1:

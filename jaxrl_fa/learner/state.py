@@ -1,7 +1,7 @@
 """The state that learners share, with the book's notation as its methods."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, optimizers, policies, schedules, vectors
+from jaxrl_fa import checks, eager, optimizers, policies, schedules, vectors
 from jaxrl_fa.approximators.base import Action
 from jaxrl_fa.learner import reading
 from jaxrl_fa.transition import Obs, Transition, as_arrays
@@ -26,11 +26,18 @@ class BaseState(struct.PyTreeNode):
         config: the learner's settings.
         step: how many transitions `update` has been given. It stops at 2³¹ − 1.
         num_actions: None if the values are those of states.
+        obs_shapes: those of the leaves of one observation.
     """
+
+    episodic: ClassVar[tuple[str, ...]] = ("trace",)
+    """Which fields, if the state has them, are 0 at the start of each episode."""
 
     config: Any
     step: jax.Array
     num_actions: int | None = struct.field(pytree_node=False)
+    obs_shapes: tuple[tuple[int, ...], ...] | None = struct.field(
+        pytree_node=False, default=None, kw_only=True
+    )
 
     @classmethod
     def create(
@@ -43,6 +50,7 @@ class BaseState(struct.PyTreeNode):
         **fields: Any,
     ) -> Self:
         """The first state. A subclass's fields are given as values, or as functions of the weights."""
+        eager.trace_again()
         config, obs = as_arrays(config), as_arrays(obs)
         for path, leaf in jax.tree.leaves_with_path(config):
             if leaf.ndim:
@@ -57,7 +65,8 @@ class BaseState(struct.PyTreeNode):
         built = {
             name: first(params) if callable(first) else first for name, first in fields.items()
         }
-        return cls(config, jnp.zeros((), jnp.int32), num_actions, **built)
+        shapes = tuple(leaf.shape for leaf in jax.tree.leaves(obs))
+        return cls(config, jnp.zeros((), jnp.int32), num_actions, **built, obs_shapes=shapes)
 
     @property
     def step_size(self) -> jax.Array:
@@ -93,7 +102,7 @@ class BaseState(struct.PyTreeNode):
         self._check_given(action)
         x = self.config.approximator.gradient(self.params, self.seen_as(obs), action)
         if isinstance(x, vectors.Sparse):
-            return vectors.SparseGradient(x.indices, x.values, x.size, self.params.shape)
+            return vectors.SparseGradient.of(x, self.params.shape)
         return x
 
     def _check_given(self, action: Action) -> None:
@@ -121,6 +130,15 @@ class BaseState(struct.PyTreeNode):
     def faults(self, transition: Transition) -> dict[str, jax.Array]:
         """What can make one transition unusable, in words, and whether it does."""
         return reading.faults(self.config, self.num_actions, transition)
+
+    def own_faults(self) -> dict[str, jax.Array]:
+        """What can keep this state from taking any transition, in words, and whether it does."""
+        return {}
+
+    def cut_episode(self) -> Self:
+        """The state with nothing left that would join the steps so far to the next one."""
+        fields = {name: getattr(self, name) for name in self.episodic if hasattr(self, name)}
+        return self.replace(**vectors.zeros_like(fields))
 
 
 class State(BaseState):
@@ -168,7 +186,8 @@ class State(BaseState):
 
         def turn(i: jax.Array, learnt: tuple[Vector, Any]) -> tuple[Vector, Any]:
             state = self.replace(params=learnt[0], opt_state=learnt[1])
-            state = state.ascend(*step(state, i))
+            with vectors.keeping_gradients_sparse():
+                state = state.ascend(*step(state, i))
             return state.params, state.opt_state
 
         params, opt_state = xla.repeat(

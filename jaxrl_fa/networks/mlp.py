@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 
 from jaxrl_fa import checks
+from jaxrl_fa.networks import defaults
 from jaxrl_fa.networks.dense import dense
 from jaxrl_fa.transition import Obs, flatten
 
@@ -17,7 +18,7 @@ class MLP(nn.Module):
     takes_batches: ClassVar[bool] = True
 
     hidden: Sequence[int] = (64, 64)
-    activation: Callable[[jax.Array], jax.Array] = nn.relu
+    activation: Callable[[jax.Array], jax.Array] = defaults.relu
     layer_norm: bool = False
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 
+from jaxrl_fa.networks import defaults
 from jaxrl_fa.networks.conv import Conv, channels_last, has_channels_first
 from jaxrl_fa.networks.dense import WideDense
 from jaxrl_fa.networks.mlp import MLP
@@ -21,7 +22,7 @@ class MinAtar(nn.Module):
 
     filters: int = 16
     hidden: int = 128
-    activation: Callable[[jax.Array], jax.Array] = nn.relu
+    activation: Callable[[jax.Array], jax.Array] = defaults.relu
     layer_norm: bool = False
 
     @nn.compact

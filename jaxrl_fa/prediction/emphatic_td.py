@@ -28,6 +28,8 @@ class Config(learner.GradientConfig):
 class State(learner.State):
     """Adds `trace` and `followon`, which hold γλz and ργF between steps."""
 
+    episodic = ("trace", "followon")
+
     trace: vectors.Vector
     followon: jax.Array
 

@@ -37,8 +37,8 @@ class State(learner.BaseState):
 
         A may be singular. If no solution can be trusted this is an error, and NaN under `jit`.
         """
-        change = linear_systems.solve(
-            self.a.total, self.b.total, self.activity, self.config.regularization
+        change = linear_systems.solve_finely(
+            self.a, self.b, self.activity, self.config.regularization
         )
         return linear_systems.raise_if_unsolved(self.initial + change)
 
@@ -77,13 +77,16 @@ def update(state: State, transition: Transition) -> State:
     delta = returns.one_step(t, config.gamma, vectors.dot(w, next_x)) - vectors.dot(w, x)
     z = t.ratio * (state.trace + x)
     return state.replace(
-        a=state.a.add(jnp.outer(z, x - config.gamma * next_x)),
-        b=state.b.add(z * delta),
+        a=state.a.add_product(z[:, None], x - config.gamma * next_x),
+        b=state.b.add_product(z, delta),
         activity=state.activity + t.ratio * x**2,
         trace=traces.decay(z, config.gamma * config.lam, t.done),
     )
 
 
 def predict(state: State, obs: Obs) -> jax.Array:
-    """v̂(obs). Each call solves the system, so `vmap` it over many observations."""
-    return learner.predict(learner.State(state.config, state.step, None, state.params, ()), obs)
+    """v̂(obs). Each call solves the system, so give it many observations at once."""
+    solved = learner.State(
+        state.config, state.step, None, state.params, (), obs_shapes=state.obs_shapes
+    )
+    return learner.predict(solved, obs)

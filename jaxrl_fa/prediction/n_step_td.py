@@ -33,6 +33,8 @@ class Visit(NamedTuple):
 class State(learner.State):
     """Adds the last n visits, newest last, and how many of them are still waiting."""
 
+    episodic = ("waiting",)
+
     window: Visit
     waiting: jax.Array
 

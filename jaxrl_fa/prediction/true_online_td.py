@@ -22,6 +22,8 @@ class Config(learner.LinearConfig):
 class State(learner.State):
     """Adds `trace`, which holds γλz between steps, and V_old."""
 
+    episodic = ("trace", "old_value")
+
     trace: vectors.Vector
     old_value: jax.Array
 

@@ -50,6 +50,12 @@ class Ring(struct.PyTreeNode):
             cursor=jnp.where(condition, 0, self.cursor), size=jnp.where(condition, 0, self.size)
         )
 
+    def truncated(self) -> Self:
+        """A ring of transitions, with the episodes of the newest record cut short there."""
+        flags, newest = self.records.truncated, (self.cursor - 1) % self.capacity
+        flags = xla.put(flags, newest, jnp.ones(flags.shape[1:], bool))
+        return self.replace(records=self.records.replace(truncated=flags))
+
     def get(self, position: ArrayLike, *within: ArrayLike) -> Any:
         """The records at some positions, from 0 for the oldest; `within` indexes their first axes."""
         index = (self.cursor - self.size + position) % self.capacity, *within

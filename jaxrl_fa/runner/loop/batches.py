@@ -34,6 +34,7 @@ def online(learner: Any) -> Any:
             (),
             data,
             inner.replace(params=None),
+            obs_shapes=inner.obs_shapes,
         )
 
     @learners.update_rule

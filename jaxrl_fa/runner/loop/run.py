@@ -12,7 +12,7 @@ from flax import struct
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.learner import BaseState
+from jaxrl_fa.learner import BaseState, checked_by_caller
 from jaxrl_fa.randomness import nth_key
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.learners import first_state
@@ -136,7 +136,8 @@ class Experiment:
             clock, run.env_state, run.obs, run.action
         )
         transition = transition.replace(reward=xla.after(tracked, transition.reward))
-        state = self.learner.update(run.state, transition)
+        with checked_by_caller(run.state, transition):
+            state = self.learner.update(run.state, transition)
         if isinstance(state, BaseState) and state.step is run.state.step:
             raise checks.InputError(
                 "update did not advance state.step, which schedules read; decorate it with "
@@ -208,7 +209,9 @@ class Experiment:
             name: _as_numbers(f"track {name!r}", function(state, transition))
             for name, function in self.track.items()
         }
-        faults = state.faults(transition) if isinstance(state, BaseState) else {}
+        faults = (
+            state.faults(transition) | state.own_faults() if isinstance(state, BaseState) else {}
+        )
         return tracked, faults | self.behaviour.faults(transition.obs)
 
 

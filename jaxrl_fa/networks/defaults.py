@@ -1,0 +1,19 @@
+"""The networks' default functions. JAX's own cannot be pickled, and these can.
+
+Results record a function by its name, so each has the name that JAX gives it.
+"""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+
+def relu(x: jax.Array) -> jax.Array:
+    """max(x, 0)."""
+    return nn.relu(x)
+
+
+def init(key: jax.Array, *shape_and_dtype: Any) -> jax.Array:
+    """LeCun's normal initialiser."""
+    return nn.initializers.lecun_normal()(key, *shape_and_dtype)
