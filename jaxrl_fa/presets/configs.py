@@ -8,12 +8,13 @@ import jax.numpy as jnp
 
 from jaxrl_fa import checks, envs, exact, vectors
 from jaxrl_fa.approximators import Approximator
-from jaxrl_fa.envs import textbook
+from jaxrl_fa.envs import playing, textbook
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import Config, EpisodeConfig
 from jaxrl_fa.presets import approximators, published
 from jaxrl_fa.schedules import DelayedLinear
 from jaxrl_fa.settings import fields_of
+from jaxrl_fa.transition import Obs
 
 _UNDISCOUNTED = ("RandomWalk19", "RandomWalk1000", "BoyanChain", "TicTacToe", "2048")
 
@@ -32,6 +33,7 @@ _SHARES = {
     "replay_td": 1.0,
 }
 _ONE_STEP_SHARE = 0.3
+_SAMPLE_STEPS = 1_000
 
 
 def config(
@@ -93,7 +95,7 @@ def prediction_arguments(
         policy = textbook.BAIRD_POLICY
         behaviour = textbook.BAIRD_BEHAVIOUR if behaviour is None else behaviour
     if policy is None:
-        policy = "uniform" if env.num_actions else lambda key, _: env.action_space.sample(key)  # type: ignore[attr-defined]
+        policy = _random_policy(env)
     measure = {}
     if isinstance(getattr(env, "gymnax", None), envs.FiniteMDP):
         measure["value_error"] = exact.Problem(env, gamma, policy, behaviour).value_error
@@ -139,23 +141,41 @@ def _published(name: str, env: Env, preset: str | None) -> dict[str, Any]:
 
 
 def _step_size(learner: Any, env: Env, approximator: Approximator) -> dict[str, Any]:
-    """α = share / xᵀx (9.19), with x the features of a first observation."""
+    """α = share / xᵀx (9.19)."""
     is_control = hasattr(learner, "act")
     share = _SHARES.get(approximators.short_name(learner), _ONE_STEP_SHARE)
     if not approximator.is_linear:
         return {"step_size": share / 300} | (
             {"optimizer": "adam"} if "optimizer" in fields_of(learner.Config) else {}
         )
+    # Steps are smaller where the aim is to settle, not to track a changing policy.
+    noise = 1 if is_control and not env.is_continuing else 0.1
+    length = max(_squared_length(env, approximator, is_control), 1)
+    return {"step_size": float(f"{noise * share / length:.3g}")}
+
+
+def _squared_length(env: Env, approximator: Approximator, is_control: bool) -> float:
+    """xᵀx at a first observation. Dense features may grow from there, so their mean counts too."""
     count = env.num_actions if approximator.candidates is None else len(approximator.candidates)
 
     @jax.jit
-    def squared_length() -> jax.Array:
-        key = jax.random.key(0)
-        obs = env.reset(key)[1]
-        params = approximator.init(key, obs, count if is_control else None)
-        x = approximator.gradient(params, obs, approximator.action(0) if is_control else None)
-        return jnp.square(x.values if isinstance(x, vectors.Sparse) else x).sum()
+    def measure(key: jax.Array) -> jax.Array:
+        first = env.reset(key)[1]
+        params = approximator.init(key, first, count if is_control else None)
 
-    # Steps are smaller where the aim is to settle, not to track a changing policy.
-    noise = 1 if is_control and not env.is_continuing else 0.1
-    return {"step_size": float(f"{noise * share / max(float(squared_length()), 1):.3g}")}
+        def features(obs: Obs) -> vectors.Vector:
+            return approximator.gradient(
+                params, obs, approximator.action(0) if is_control else None
+            )
+
+        if isinstance(x := features(first), vectors.Sparse):
+            return jnp.square(x.values).sum()
+        seen = playing.collect(env, key, _SAMPLE_STEPS, _random_policy(env)).obs
+        mean = jax.lax.map(lambda obs: jnp.square(features(obs)).sum(), seen).mean()
+        return jnp.fmax(jnp.square(x).sum(), mean)
+
+    return float(measure(jax.random.key(0)))
+
+
+def _random_policy(env: Any) -> Any:
+    return "uniform" if env.num_actions else lambda key, _: env.action_space.sample(key)

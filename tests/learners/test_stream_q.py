@@ -28,7 +28,7 @@ def config(read=lambda obs: obs, **settings):
 
 def after_seeing(observations, read=lambda obs: obs):
     state = stream_q.init(config(read), KEY, observations[0], 2)
-    return feed(stream_q, state, [step(obs, 0, obs, "terminated") for obs in observations])
+    return feed(stream_q, state, [step(obs, 0, obs) for obs in observations])
 
 
 def test_each_observation_that_is_acted_on_counts_once():
@@ -93,7 +93,7 @@ def test_numbered_states_are_learnt(lookup):
     [
         (LOOKUPS["one-hot"], np.uint8([1, 3])),
         (LOOKUPS["embedding"], np.int32([[[0, 1], [2, 3]], [[1, 1], [0, 3]]])),
-        (lambda x: LOOKUPS["embedding"](x.astype(int)), np.float32([1, 3])),
+        (lambda x: LOOKUPS["embedding"](x.astype(int)), np.float32([0, 2])),
         (lambda x: jnp.eye(4)[x], np.int32([1, 3])),
         (lambda x: (jax.nn.one_hot(x // 2, 2), x / 4), np.int32([1, 3])),
         (lambda x: jnp.where(x, 1.0, -1.0), np.array([[True, False], [True, True]])),

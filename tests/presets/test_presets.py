@@ -80,6 +80,16 @@ def test_stream_q_on_atari_has_the_authors_network():
     np.testing.assert_allclose(q, activate(x.ravel() @ dense) @ head, atol=1e-4)
 
 
+def test_the_step_size_suits_features_that_grow_after_the_first_observation():
+    # The chain moves at once from state 0, where xᵀx is 1, to state 1, where it stays and is 100.
+    env = fa.envs.FiniteMDP([[0, 1, 0], [0, 1 - 1e-9, 1e-9]], [0, 1])
+    values = fa.Linear(fa.features.Table([[1], [10]]))
+    config = fa.presets.config(q_learning, env, approximator=values, gamma=0.5)
+    assert config.step_size == pytest.approx(0.3 / 100, rel=0.01)
+    state = fa.train(q_learning, config, env, steps=200)
+    assert q_learning.predict(state, 1) == pytest.approx([2], abs=1e-4)
+
+
 def like(learner, **parts):
     """A learner that is not a module, with some parts replaced."""
     names = "Config", "init", "update", "predict", "act"
