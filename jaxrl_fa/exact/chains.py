@@ -1,18 +1,22 @@
 """The Markov chain that a policy makes of a finite MDP, in float64."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 from scipy.sparse import csgraph
 
 from jaxrl_fa import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.finite import FiniteMDP
 from jaxrl_fa.envs.policy import fixed_policy
+
+MAX_UNSETTLED_STEPS = 10**6
 
 
 class Chain(NamedTuple):
@@ -52,11 +56,16 @@ def endless_states(chain: Chain) -> np.ndarray:
     return np.flatnonzero(np.isinf(steps))
 
 
-def distribution(chain: Chain, start: np.ndarray) -> np.ndarray:
+def distribution(chain: Chain, start: np.ndarray, limit: int | None) -> np.ndarray:
     """μ: the long-run share of time in each state, starting anew whenever an episode ends.
 
     That is (9.3) for an episodic task and the stationary distribution (10.8) for a continuing one.
+    Under a time limit it is the share of an episode's first `limit` steps.
     """
+    if limit is not None:
+        moves = _for_products(chain.moves)
+        visits = _sum_over_steps(lambda now: now @ moves, start[None], limit)[0]
+        return visits / visits.sum()
     moves = chain.moves + np.outer(chain.ending, start)
     reached = np.isfinite(csgraph.dijkstra(moves > 0, indices=np.flatnonzero(start), min_only=True))
     _, group = csgraph.connected_components(moves > 0, connection="strong")
@@ -72,6 +81,49 @@ def distribution(chain: Chain, start: np.ndarray) -> np.ndarray:
     shares = np.zeros(len(start))
     shares[inside] = solve(balance, np.ones(len(inside)), "the state distribution").clip(0)
     return shares
+
+
+def cut_traces(
+    visited: Chain, start: np.ndarray, limit: int, rows: np.ndarray, decayed: np.ndarray
+) -> np.ndarray:
+    """Σₜ zₜ over an episode's first `limit` steps, over the expected number of those steps.
+
+    zₜ = zₜ₋₁ `decayed` + `rows` dₜ, where dₜ is the chance of each state of `visited` at step t.
+    """
+    moves, decay = _for_products(visited.moves), _for_products(decayed)
+
+    def advance(now: np.ndarray) -> np.ndarray:
+        chances = now[:1] @ moves
+        return np.vstack([chances, now[1:] @ decay + rows * chances])
+
+    total = _sum_over_steps(advance, np.vstack([start, rows * start]), limit)
+    return total[1:] / total[0].sum()
+
+
+def _sum_over_steps(
+    advance: Callable[[np.ndarray], np.ndarray], first: np.ndarray, steps: int
+) -> np.ndarray:
+    """The sum of `first` and its successors. Once they stop changing, the rest are counted at once."""
+    now, total = first, np.zeros_like(first)
+    for left in range(steps, max(steps - MAX_UNSETTLED_STEPS, 0), -1):
+        after = advance(now)
+        if abs(after - now).max() <= 1e-15 * abs(now).max():
+            return total + left * now
+        now, total = after, total + now
+        if left == 1 or left * abs(now).max() <= 1e-16 * abs(total).max():
+            return total
+    raise checks.InputError(
+        f"the chances of the states are still changing after {MAX_UNSETTLED_STEPS:,} steps of an "
+        "episode; give a lower max_steps, or None"
+    )
+
+
+def _for_products(matrix: np.ndarray) -> Any:
+    return (
+        scipy.sparse.csc_array(matrix)
+        if len(matrix) > 200 and (matrix > 0).mean() < 0.05
+        else matrix
+    )
 
 
 def solve(a: np.ndarray, b: np.ndarray, what: str) -> np.ndarray:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa.exact import chains
 from jaxrl_fa.exact.problem import Problem
 from jaxrl_fa.features import FeatureMap
 
@@ -32,7 +31,7 @@ def expected_updates(
     x, weighting = problem.feature_matrix(features), problem.distribution
     discounted = problem.gamma * problem.chain.moves
     if method == "emphatic":
-        weighting = chains.solve(np.eye(len(x)) - discounted.T, weighting, "the emphasis")
+        weighting = problem.expected_traces(weighting[None], problem.gamma)[0]
     weighted = x.T * weighting
     c, b = weighted @ x, weighted @ problem.chain.rewards
     a = c - weighted @ discounted @ x

@@ -17,9 +17,9 @@ MAX_STATES = 10_000
 class Problem:
     """A finite MDP, a policy and a discount, with everything that follows from them exactly.
 
-    Arrays have an entry for each state, and 0 for terminal ones. Time limits are ignored, as
-    learners bootstrap through them. The error methods take a learner's state or an array of values,
-    and work as `measure=` functions.
+    Arrays have an entry for each state, and 0 for terminal ones. A time limit shapes the visits
+    and cuts the traces, but leaves the values alone, as learners bootstrap through it. The error
+    methods take a learner's state or an array of values, and work as `measure=` functions.
 
     Args:
         env: a `FiniteMDP`, or the name of a built-in one.
@@ -55,7 +55,7 @@ class Problem:
                 )
         self.chain = chains.chain(mdp, self.policy)
         self._live = ~mdp.is_terminal_state[: mdp.num_states]
-        self._weighting = weighting
+        self._weighting, self._limit = weighting, env.max_steps
 
     @functools.cached_property
     def values(self) -> np.ndarray:
@@ -79,7 +79,7 @@ class Problem:
     def distribution(self) -> np.ndarray:
         """μ: the share of the behaviour's steps that are spent in each state, or the given weighting."""
         if self._weighting is None:
-            return chains.distribution(chains.chain(self.mdp, self.behaviour), self.mdp.start)
+            return chains.distribution(self._visited, self.mdp.start, self._limit)
         if isinstance(self._weighting, str):
             checks.one_of("uniform")("weighting", self._weighting)
             return self._live / self._live.sum()
@@ -92,7 +92,8 @@ class Problem:
     @property
     def average_reward(self) -> float:
         """r(π) (10.6): the policy's reward per step in the long run."""
-        return float(chains.distribution(self.chain, self.mdp.start) @ self.chain.rewards)
+        visits = chains.distribution(self.chain, self.mdp.start, self._limit)
+        return float(visits @ self.chain.rewards)
 
     def feature_matrix(self, features: FeatureMap) -> np.ndarray:
         """X, with a row for each state."""
@@ -139,12 +140,27 @@ class Problem:
         values = self._values_of(estimate)
         return _times(self.chain.moves, self.gamma * values) + self.chain.rewards - values
 
+    def expected_traces(self, weighted: np.ndarray, decay: float) -> np.ndarray:
+        """μ(s) E[z | s] in column s, for the trace z ← decay ρ z + x, with the last step's ρ.
+
+        Args:
+            weighted: μ(s) x(s) in column s.
+        """
+        if decay == 0 or self._limit is None or self._weighting is not None:
+            return chains.solve(self._bellman_matrix(decay).T, weighted.T, "the expected trace").T
+        rows = weighted / np.where(self.distribution > 0, self.distribution, 1)
+        decayed = decay * self.chain.moves
+        return chains.cut_traces(self._visited, self.mdp.start, self._limit, rows, decayed)
+
+    @property
+    def _visited(self) -> chains.Chain:
+        return chains.chain(self.mdp, self.behaviour)
+
     def _bellman_matrix(self, decay: float) -> np.ndarray:
         return np.eye(len(self._live)) - decay * self.chain.moves
 
     def _system(self, x: np.ndarray, test: np.ndarray, lam: float) -> tuple[np.ndarray, np.ndarray]:
-        decay = self.gamma * checks.fraction("lam", lam)
-        traces = chains.solve(self._bellman_matrix(decay).T, test.T, "the expected trace").T
+        traces = self.expected_traces(test, self.gamma * checks.fraction("lam", lam))
         return traces @ (self._bellman_matrix(self.gamma) @ x), traces @ self.chain.rewards
 
     def _basis(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
