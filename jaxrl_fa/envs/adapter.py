@@ -1,86 +1,239 @@
 """gymnax environments as `Env`."""
 
+import contextlib
+import copy
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnax.environments import classic_control, spaces
-from gymnax.environments.environment import Environment
+from gymnax.environments import spaces
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import checks
+from jaxrl_fa.envs import bounds, parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.transition import Obs, as_arrays
 
 
-def adapt(env: Any, params: Any, options: dict[str, Any]) -> Env:
+def adapt(env: Any, params: Any, options: dict[str, Any]) -> "GymnaxEnv":
     """Wrap a gymnax environment, or a gymnax wrapper around one."""
-    for method in ("step", "reset", "action_space", "observation_space"):
-        if isinstance(env, type) or not hasattr(env, method):
-            raise checks.InputError(f"env must be a name or a gymnax environment, not {env!r}")
+    has_spaces = hasattr(env, "action_space") and hasattr(env, "observation_space")
+    if not (wrappers.is_environment(env) and has_spaces):
+        raise checks.InputError(f"env must be a name or a gymnax environment, not {env!r}")
+    wrappers.check_layers(env)
+    parameters.check_sizes(wrappers.layers(env)[-1], params)
     # A wrapper forwards step_env to what it wraps, so calling that would skip the wrapper.
-    is_plain = all(
-        getattr(type(env), m, None) is getattr(Environment, m) for m in ("step", "reset")
-    )
-    return (GymnaxEnv if is_plain else SelfResettingEnv)(env, params, options)
+    return (GymnaxEnv if wrappers.has_plain_step(env) else SelfResettingEnv)(env, params, options)
+
+
+class IntegerBox(spaces.Box):
+    """gymnax samples such a box by cutting off fractions, which never gives the highest value."""
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        low, high = jnp.asarray(self.low, int), jnp.asarray(self.high, int)
+        return jax.random.randint(key, self.shape, low, high + 1).astype(self.dtype)
 
 
 class GymnaxEnv(Env):
     """Drives `step_env` and `reset_env`, because gymnax's `step` pays for a reset at every step."""
 
     def __init__(self, env: Any, params: Any, options: dict[str, Any]) -> None:
-        if getattr(params, "max_steps_in_episode", 0) < 0:  # a common way to say that there is none
-            params = params.replace(max_steps_in_episode=checks.MAX_COUNT)
+        self.max_steps = parameters.time_limit(params)
+        if parameters.LIMIT in parameters.fields(params):
+            params = parameters.with_limit(params, self.max_steps)
         self.gymnax, self.params, self.name = env, params, env.name
-        self.action_space = env.action_space(params)
+        self.action_space = _read_actions(env.name, env.action_space(params))
         discrete = isinstance(self.action_space, spaces.Discrete)
         self.num_actions = int(self.action_space.n) if discrete else None
-        limit = int(getattr(params, "max_steps_in_episode", checks.MAX_COUNT))
-        self.max_steps = None if limit == checks.MAX_COUNT else limit
         fields = vars(params) if dataclasses.is_dataclass(params) else {"params": params}
         self.protocol = {**options, **fields, "max_steps": self.max_steps}
-        self.protocol.pop("max_steps_in_episode", None)
+        self.protocol.pop(parameters.LIMIT, None)
         self.is_continuing = getattr(env, "is_continuing", False)
-        self.bounds = _usable_bounds(env, params)
+
+    @functools.cached_property
+    def bounds(self) -> bounds.Bounds | None:  # type: ignore[override]
+        return bounds.usable(self, self.gymnax, self.params)
 
     def reset(self, key: jax.Array) -> tuple[Any, Obs]:
-        return self._cast(self._reset(key))
+        types = _types(self, jax.enable_x64.value)
+        with jax.enable_x64(types.x64):
+            state_and_obs = types.env._reset(key)
+        return types.cast(state_and_obs)
 
     def step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
         if jnp.size(action) != np.prod(self.action_space.shape):
             raise checks.InputError(
                 f"{self.name} takes actions of shape {self.action_space.shape}, not {jnp.shape(action)}"
             )
-        action = jnp.asarray(action, float if self.num_actions is None else jnp.int32)
-        outcome = self._step(key, state, action.reshape(self.action_space.shape))
-        state, obs = self._cast((outcome.state, outcome.obs))
+        types = _types(self, jax.enable_x64.value)
+        with jax.enable_x64(types.x64):
+            outcome = types.env._step(key, state, self._as_action(action))
         return Outcome(
-            state,
-            obs,
+            *types.cast((outcome.state, outcome.obs)),
             reward=jnp.asarray(outcome.reward, float).reshape(()),
             terminated=jnp.asarray(outcome.terminated, bool).reshape(()),
             truncated=jnp.asarray(outcome.truncated, bool).reshape(()),
         )
+
+    def past_time_limit(self) -> Env:
+        if self.max_steps is None or not (self.resets_itself or self._terminates_at_limit):
+            return self
+        return adapt(self.gymnax, parameters.with_limit(self.params, None), {})
+
+    def _as_action(self, action: jax.Array) -> jax.Array:
+        if isinstance(self.action_space, IntegerBox):
+            action = jnp.round(jnp.asarray(action)).astype(self.action_space.dtype)
+        else:
+            action = jnp.asarray(action, float if self.num_actions is None else jnp.int32)
+        return action.reshape(self.action_space.shape)
 
     def _reset(self, key: jax.Array) -> tuple[Any, Obs]:
         obs, state = self.gymnax.reset_env(key, self.params)
         return state, obs
 
     def _step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
-        obs, state, reward, terminated, _ = self.gymnax.step_env(key, state, action, self.params)
-        return Outcome(state, obs, reward, terminated, self.gymnax.is_truncated(state, self.params))
+        out = self._declared_step(key, state, action, self.params)
+        if not self._terminates_at_limit:
+            return out
+        # An end is the limit's doing if it comes there, give or take a step, and moves with it.
+        is_late = self._declared_step(key, state, action, self._limit_moved(-1)).truncated
+        is_real = self._declared_step(key, state, action, self._limit_moved(2)).terminated
+        is_cut = jnp.logical_and(out.terminated, is_late) & jnp.logical_not(is_real)
+        return out._replace(
+            terminated=jnp.logical_and(out.terminated, ~is_cut),
+            truncated=jnp.logical_or(out.truncated, is_cut),
+        )
 
-    def _cast(self, state_and_obs: Any) -> Any:
-        """Give a reset and a step the same types, which environments are loose about."""
-        dtypes = _common_dtypes(self, jax.dtypes.canonicalize_dtype(float))
-        state, obs = jax.tree.map(lambda x, dtype: jnp.asarray(x, dtype), state_and_obs, dtypes)
+    def _declared_step(self, key: jax.Array, state: Any, action: jax.Array, params: Any) -> Outcome:
+        obs, state, reward, terminated, _ = self.gymnax.step_env(key, state, action, params)
+        return Outcome(state, obs, reward, terminated, self.gymnax.is_truncated(state, params))
+
+    def _limit_moved(self, steps: int) -> Any:
+        return parameters.with_limit(self.params, max((self.max_steps or 0) + steps, 1))
+
+    @functools.cached_property
+    def _terminates_at_limit(self) -> bool:
+        """Whether `terminated` may include the time limit, as it did before gymnax 1.1."""
+        can_move = self.max_steps is not None and parameters.LIMIT in parameters.fields(self.params)
+        if not can_move or wrappers.is_built_in(self.gymnax):
+            return False
+        if probing.is_traced(self.params):
+            return True
+
+        def terminated(params: Any, key: jax.Array) -> jax.Array:
+            state = jax.tree.map(jnp.asarray, self._reset(key)[0])
+            action = self._as_action(self.action_space.sample(key))
+            return self._declared_step(key, state, action, params).terminated
+
+        as_it_is = probing.program(functools.partial(terminated, self.params))
+        try:
+            return as_it_is != probing.program(functools.partial(terminated, self._limit_moved(2)))
+        except (TypeError, ValueError):  # the limit shapes the state, so it is part of the task
+            return False
+
+
+class SelfResettingEnv(GymnaxEnv):
+    """For an environment with a `step` of its own, whose state may outlive its episodes."""
+
+    resets_itself = True
+
+    def __init__(self, env: Any, params: Any, options: dict[str, Any]) -> None:
+        super().__init__(env, params, options)
+        if not wrappers.is_built_in(env) and not probing.is_traced(params):
+            self._check_successors()
+
+    def restart(self, key: jax.Array, state: Any) -> tuple[Any, Obs]:
+        return state, as_arrays(state[1])
+
+    def _reset(self, key: jax.Array) -> tuple[Any, Obs]:
+        obs, state = self.gymnax.reset(key, self.params)
+        return (state, obs), obs
+
+    def _declared_step(self, key: jax.Array, state: Any, action: jax.Array, params: Any) -> Outcome:
+        step = self._own_step(key, state[0], action, params)
+
+        def successor(first: Obs) -> Obs:
+            last = wrappers.step_without_reset(self.gymnax, key, state[0], action, params).obs
+            return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), last, first)
+
+        if wrappers.is_built_in(self.gymnax):
+            obs = step.info["final_observation"]
+        else:
+            ended = jnp.logical_or(step.terminated, step.truncated).reshape(())
+            obs = xla.when(ended, successor, jax.tree.map(jnp.asarray, step.obs))
+        return Outcome((step.state, step.obs), obs, step.reward, step.terminated, step.truncated)
+
+    def _own_step(self, *args: Any) -> wrappers.Step:
+        result = self.gymnax.step(*args)
+        if len(result) != len(wrappers.Step._fields):
+            raise checks.InputError(
+                f"{self.name}.step must return (obs, state, reward, terminated, truncated, info), "
+                "as in gymnax 1.1"
+            )
+        return wrappers.Step(*result)
+
+    def _check_successors(self) -> None:
+        """On a step that ends nothing, the way to find a last observation must give the usual one."""
+
+        def one_step(env: Any, key: jax.Array) -> tuple[jax.Array, Obs, Obs]:
+            reset_key, act_key, step_key = jax.random.split(key, 3)
+            state = types.cast(env._reset(reset_key))[0][0]
+            args = step_key, state, env._as_action(env.action_space.sample(act_key)), env.params
+            step, found = env._own_step(*args), wrappers.step_without_reset(env.gymnax, *args)
+            return jnp.logical_or(step.terminated, step.truncated).reshape(()), step.obs, found.obs
+
+        types = _types(self, jax.enable_x64.value)
+        with jax.enable_x64(types.x64):
+            step = functools.partial(one_step, types.env)
+            ended, *both = probing.run_now(lambda key: jax.lax.map(step, jax.random.split(key, 16)))
+        for usual, found in zip(*map(jax.tree.leaves, both), strict=True):
+            if not np.allclose(usual[~ended], found[~ended], rtol=1e-4, atol=1e-6, equal_nan=True):
+                raise wrappers.unknown_successor(self.gymnax)
+
+
+def _read_actions(name: str, space: Any) -> Any:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        raise checks.InputError(f"the actions of {name} must be a Discrete or a Box, not {space}")
+    if isinstance(space, spaces.Box) and jnp.issubdtype(space.dtype, jnp.integer):
+        return IntegerBox(space.low, space.high, space.shape, jnp.result_type(space.dtype))
+    return space
+
+
+class _Types(NamedTuple):
+    """The types that suit both a reset and a step, which environments are loose about.
+
+    `env` is the form of the environment to run, and `x64` the setting to run it under.
+    """
+
+    env: GymnaxEnv
+    x64: bool
+    dtypes: Any
+
+    def cast(self, state_and_obs: Any) -> tuple[Any, Obs]:
+        state, obs = jax.tree.map(
+            lambda x, dtype: jnp.asarray(x, dtype), state_and_obs, self.dtypes
+        )
         return state, as_arrays(obs)
 
 
 @functools.lru_cache(maxsize=32)
-def _common_dtypes(env: GymnaxEnv, _precision: np.dtype) -> Any:
+def _types(env: GymnaxEnv, x64: bool) -> _Types:
+    if not x64:
+        return _Types(env, False, _common_dtypes(env))
+    with contextlib.suppress(TypeError):
+        return _Types(env, True, _common_dtypes(env))
+    # An environment that mixes the default types with 32-bit ones works only without x64.
+    with jax.enable_x64(False):
+        narrow = copy.copy(env)
+        narrow.gymnax = wrappers.with_arrays(env.gymnax, _narrowed)
+        narrow.params = jax.tree.map(_narrowed, env.params)
+        return _types(narrow, False)
+
+
+def _common_dtypes(env: GymnaxEnv) -> Any:
     def reset_and_step() -> tuple[Any, Any]:
         key = jax.random.key(0)
         first = jax.tree.map(jnp.asarray, env._reset(key))
@@ -92,38 +245,8 @@ def _common_dtypes(env: GymnaxEnv, _precision: np.dtype) -> Any:
     )
 
 
-class SelfResettingEnv(GymnaxEnv):
-    """For an environment with a `step` of its own, whose state may outlive its episodes."""
-
-    def restart(self, key: jax.Array, state: Any) -> tuple[Any, Obs]:
-        return state, as_arrays(state[1])
-
-    def _reset(self, key: jax.Array) -> tuple[Any, Obs]:
-        obs, state = self.gymnax.reset(key, self.params)
-        return (state, obs), obs
-
-    def _step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
-        result = self.gymnax.step(key, state[0], action, self.params)
-        if len(result) != 6 or "final_observation" not in result[-1]:
-            raise checks.InputError(
-                f"{self.name}.step must return (obs, state, reward, terminated, truncated, info) "
-                "with info['final_observation'], as in gymnax 1.1"
-            )
-        obs, state, reward, terminated, truncated, info = result
-        return Outcome((state, obs), info["final_observation"], reward, terminated, truncated)
-
-
-def _usable_bounds(env: Any, params: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    if type(env) is classic_control.CartPole:  # its space leaves the velocities unbounded
-        high = np.array([params.x_threshold, 3.0, params.theta_threshold_radians, 3.5])
-        return -high, high
-    if isinstance(env, classic_control.MountainCar | classic_control.ContinuousMountainCar):
-        low = np.array([params.min_position, -params.max_speed])
-        return low, np.array([params.goal_position, params.max_speed])
-    try:
-        space = env.observation_space(params)
-    except NotImplementedError:
-        return None
-    if not isinstance(space, spaces.Box):
-        return None
-    return np.broadcast_to(space.low, space.shape), np.broadcast_to(space.high, space.shape)
+def _narrowed(x: Any) -> Any:
+    if not isinstance(x, jax.Array) or x.dtype not in (np.int64, np.float64):
+        return x
+    with jax.ensure_compile_time_eval():
+        return jnp.asarray(np.asarray(x))

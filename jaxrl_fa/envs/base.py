@@ -32,6 +32,7 @@ class Env(abc.ABC):
         num_actions: None if actions are continuous.
         max_steps: the time limit, or None.
         is_continuing: whether it is known never to terminate.
+        resets_itself: whether `step` has already begun the next episode when it reports an end.
         protocol: every choice that changes what a score means. Results record it.
     """
 
@@ -40,6 +41,7 @@ class Env(abc.ABC):
     max_steps: int | None
     protocol: dict[str, Any]
     is_continuing: bool = False
+    resets_itself: bool = False
     bounds: tuple[np.ndarray, np.ndarray] | None = None
 
     @abc.abstractmethod
@@ -54,6 +56,10 @@ class Env(abc.ABC):
         """The state and observation that the next episode starts from."""
         return self.reset(key)
 
+    def past_time_limit(self) -> "Env":
+        """An environment with the same states, in which `step` can go on after the time limit."""
+        return self
+
     @property
     def low(self) -> tuple[float, ...]:
         """The lowest value of each dimension of the observation, for building features."""
@@ -66,7 +72,10 @@ class Env(abc.ABC):
 
     def _bound(self, side: int) -> tuple[float, ...]:
         if self.bounds is None:
-            raise checks.InputError(f"the observations of {self.name} do not lie in a box")
+            raise checks.InputError(
+                f"the observations of {self.name} do not lie in a box that its observation_space "
+                "declares; declare the true one there, or give the features bounds of your own"
+            )
         return tuple(np.ravel(self.bounds[side]).astype(float).tolist())
 
     def __repr__(self) -> str:

@@ -6,7 +6,13 @@ from typing import Annotated, Any
 import gymnax
 import jax
 import jax.numpy as jnp
-from gymnax.environments.minatar import MinAsterix, MinFreeway, asterix
+from gymnax.environments.minatar import (
+    MinAsterix,
+    MinFreeway,
+    MinSeaquest,
+    asterix,
+    seaquest_helpers,
+)
 
 from jaxrl_fa import checks, randomness
 from jaxrl_fa.envs.adapter import GymnaxEnv
@@ -64,7 +70,22 @@ class Freeway(MinFreeway):
         return state.time > 2500
 
 
-_CORRECTED = {"Asterix-MinAtar": Asterix, "Freeway-MinAtar": Freeway}
+class Seaquest(MinSeaquest):
+    """A submarine that moves onto a bullet still fires a shot that is due; gymnax's does not."""
+
+    def _step_enemy_subs(self, state: Any, params: Any) -> Any:
+        subs, count = seaquest_helpers.move_entities(
+            state.e_subs, state.e_subs_count, state.move_speed
+        )
+        fires = seaquest_helpers.active_mask(count) & (subs[:, 4] == 0)
+        bullets, bullet_count = seaquest_helpers.append_many(
+            state.e_bullets, state.e_bullet_count, subs[:, :3], fires
+        )
+        state, reward, hit = super()._step_enemy_subs(state, params)
+        return state.replace(e_bullets=bullets, e_bullet_count=bullet_count), reward, hit
+
+
+_CORRECTED = {"Asterix-MinAtar": Asterix, "Freeway-MinAtar": Freeway, "Seaquest-MinAtar": Seaquest}
 
 
 class MinAtar(GymnaxEnv):

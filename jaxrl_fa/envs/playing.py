@@ -36,20 +36,27 @@ def play_out(
     start: tuple[Any, Obs],
     step_limit: int,
     gamma: float = 1.0,
-    past_time_limit: bool = False,
+    as_target: bool = False,
 ) -> jax.Array:
     """The return from a state of the environment to the end of its episode.
 
     It is NaN if the episode is still going after `step_limit` steps. Play stops early once the
     discount is below a millionth.
+
+    Args:
+        as_target: give the return that learners estimate, which ends at a lost life and runs past
+            a time limit. It is NaN if the environment resets itself there.
     """
     act_key, step_key = jax.random.split(key)
 
     def turn(now: _Episode) -> _Episode:
         action = choose(nth_key(act_key, now.steps), now.obs)
         out = env.step(nth_key(step_key, now.steps), now.env_state, action)
-        rewards, discount = now.rewards.add(now.discount * out.reward), now.discount * gamma
-        ended = out.terminated | (out.truncated & (not past_time_limit)) | (discount < 1e-6)
+        reward = out.reward
+        if as_target and env.resets_itself:
+            reward = jnp.where(out.truncated & ~out.terminated, jnp.nan, reward)
+        rewards, discount = now.rewards.add(now.discount * reward), now.discount * gamma
+        ended = out.terminated | (out.lost_life if as_target else out.truncated) | (discount < 1e-6)
         return _Episode(out.state, out.obs, now.steps + 1, discount, rewards, ended)
 
     first = _Episode(

@@ -6,12 +6,11 @@ from types import EllipsisType
 from typing import Any
 
 import gymnax
-from gymnax.environments.classic_control import cartpole
 
 from jaxrl_fa import checks
 from jaxrl_fa.envs import atari, continuous, game2048, minatar, textbook, tic_tac_toe
-from jaxrl_fa.envs.adapter import adapt
 from jaxrl_fa.envs.base import Env
+from jaxrl_fa.envs.options import from_options
 
 _OURS: dict[str, Callable[..., Any]] = {
     "RandomWalk19": textbook.random_walk_19,
@@ -42,6 +41,7 @@ def make(
         max_steps: the time limit; None for no limit. By default it is the environment's own.
         params: gymnax parameters, if not the default ones.
         options: arguments for the constructor of a named environment, or fields of `params`.
+            One that would change nothing is refused.
     """
     if isinstance(env, Env):
         if max_steps is not ... or params is not None or options:
@@ -49,44 +49,24 @@ def make(
                 f"{env} is already built; give the options when you first make it"
             )
         return env
-    arguments = {}
-    if isinstance(env, str | int):
-        env = str(env)
-        is_atari = env.upper().startswith("ALE/")
-        name = env if is_atari else checks.one_of(*names())("environment", env)
-        if is_atari or name in minatar.NAMES:
-            if params is not None:
-                raise checks.InputError(f"{name} takes options such as protocol=, not params")
-            options |= {} if max_steps is ... else {"max_steps": max_steps}
-            return (atari.Atari if is_atari else minatar.MinAtar)(name, **options)
-        build = _OURS.get(name) or (lambda **arguments: gymnax.make(name, **arguments)[0])
-        accepted = inspect.signature(_OURS.get(name) or type(build())).parameters
-        arguments = {key: options.pop(key) for key in list(options) if key in accepted}
-        env = build(**arguments)
-    elif isinstance(env, tuple) and len(env) == 2:
+    if isinstance(env, tuple) and len(env) == 2:
         env, params = env[0], env[1] if params is None else params
+    if not isinstance(env, str | int):
+        return from_options(lambda: env, params, max_steps, options)
 
-    params = getattr(env, "default_params", None) if params is None else params
-    if max_steps is not ...:
-        limit = checks.optional(checks.count)("max_steps", max_steps)
-        options["max_steps_in_episode"] = limit or checks.MAX_COUNT
-    for option in options:
-        if not hasattr(params, option):
-            raise checks.unknown("environment option", option, getattr(params, "__dict__", ()))
-    return adapt(env, _changed(params, options) if options else params, arguments)
+    is_atari = str(env).upper().startswith("ALE/")
+    name = str(env) if is_atari else checks.one_of(*names())("environment", str(env))
+    if is_atari or name in minatar.NAMES:
+        if params is not None:
+            raise checks.InputError(f"{name} takes options such as protocol=, not params")
+        options |= {} if max_steps is ... else {"max_steps": max_steps}
+        return (atari.Atari if is_atari else minatar.MinAtar)(name, **options)
+    return from_options(_OURS.get(name) or _constructor(name), params, max_steps, options)
 
 
-def _changed(params: Any, options: dict[str, Any]) -> Any:
-    """gymnax's CartPole keeps two fields that follow from others, and never updates them."""
-    params = params.replace(**options)
-    if isinstance(params, cartpole.EnvParams) and options.keys() & {
-        "masscart",
-        "masspole",
-        "length",
-    }:
-        derived = {
-            "total_mass": params.masscart + params.masspole,
-            "polemass_length": params.masspole * params.length,
-        }
-        return params.replace(**derived | options)
-    return params
+def _constructor(name: str) -> Callable[..., Any]:
+    def build(**arguments: Any) -> Any:
+        return gymnax.make(name, **arguments)[0]
+
+    build.__signature__ = inspect.signature(type(build()))  # type: ignore[attr-defined]
+    return build

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrl_fa import checks
 from jaxrl_fa.envs import playing
-from jaxrl_fa.envs.adapter import SelfResettingEnv
+from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import fixed_policy
 from jaxrl_fa.envs.registry import make
 from jaxrl_fa.exact import estimates
@@ -45,10 +45,6 @@ class Rollouts:
         seed: int = 0,
     ) -> None:
         env, self.gamma = make(env), checks.fraction("gamma", gamma)
-        if isinstance(env, SelfResettingEnv) and env.max_steps is not None:
-            raise checks.InputError(
-                f"{env.name} resets itself at its time limit; make it with max_steps=None"
-            )
         target = fixed_policy("policy", policy, env)
         acting = target if behaviour is None else fixed_policy("behaviour", behaviour, env)
         states, spacing = checks.count("states", states), checks.count("spacing", spacing)
@@ -62,17 +58,23 @@ class Rollouts:
             if found.any():
                 raise checks.InputError(fault)
 
+        unlimited = env.past_time_limit()
+        if unlimited is not env:
+            _check_same_task(env, unlimited, env_states, visits.action)
+
         def play(key: jax.Array, start: tuple[Any, Any]) -> jax.Array:
             return playing.play_out(
-                env, target.sample, key, start, step_limit, self.gamma, past_time_limit=True
+                unlimited, target.sample, key, start, step_limit, self.gamma, as_target=True
             )
 
         play_all, returns = jax.jit(jax.vmap(play)), np.zeros((rollouts, states))
         for row, keys in zip(returns, jax.random.split(play_key, returns.shape), strict=True):
             row[:] = play_all(keys, (env_states, visits.obs))
             if np.isnan(row).any():
+                other_cause = ", or a wrapper cut an episode short" if env.resets_itself else ""
                 raise checks.InputError(
-                    f"the policy did not terminate within step_limit={step_limit:,} steps; lower gamma"
+                    f"the policy did not terminate within step_limit={step_limit:,} steps"
+                    f"{other_cause}; lower gamma"
                 )
         self.observations, self.values = jax.device_get(visits.obs), returns.mean(0)
         self.standard_error = float(np.sqrt(returns.var(0, ddof=1).mean() / rollouts))
@@ -81,3 +83,16 @@ class Rollouts:
         """The root mean squared error over the sampled states. It works as a `measure=` function."""
         errors = estimates.values_at(estimate, self.observations, self.gamma) - self.values
         return (errors**2).mean() ** 0.5
+
+
+def _check_same_task(env: Env, unlimited: Env, states: Any, actions: jax.Array) -> None:
+    def outcomes(env: Env) -> list[jax.Array]:
+        out = jax.jit(jax.vmap(env.step, (None, 0, 0)))(jax.random.key(0), states, actions)
+        return jax.tree.leaves((out.obs, out.reward))
+
+    pairs = zip(outcomes(env), outcomes(unlimited), strict=True)
+    if not all(np.allclose(a, b, atol=1e-6) for a, b in pairs):
+        raise checks.InputError(
+            f"{env.name} shows or pays something else without its time limit, so no return can "
+            "run past that; make it with max_steps=None"
+        )

@@ -72,7 +72,10 @@ def _with_candidates(learner: Any, env: Any, kind: str | None, count: int | None
     count = checks.whole(
         "candidates", 3 if count is None else count, least=2, most=int(1024 ** (1 / len(low)))
     )
-    actions = list(itertools.product(*np.linspace(low, high, count).T))
+    sides = list(np.linspace(low, high, count).T)
+    if np.issubdtype(space.dtype, np.integer):
+        sides = [np.unique(side.round()) for side in sides]
+    actions = list(itertools.product(*sides))
     return ActionInput(_plain(learner, env, kind, (low, high)), np.array(actions))
 
 
@@ -110,15 +113,17 @@ def _suitable_kind(learner: Any, env: Env) -> str:
     if short_name(learner) in DEEP:
         return "network"
     size = sum(leaf.size for leaf in jax.tree.leaves(example_obs(env)))
-    widths = np.zeros(0) if env.bounds is None else np.subtract(env.high, env.low)
-    if len(widths) == size <= 6 and ((widths > 0) & (widths < 1e30)).all():
+    widths = np.zeros(0) if size > 6 or env.bounds is None else np.subtract(env.high, env.low)
+    if len(widths) == size and ((widths > 0) & np.isfinite(widths)).all():
         return "radial" if short_name(learner) in _LEAST_SQUARES else "tiles"
     is_linear = issubclass(learner.Config, LinearConfig) or env.name.endswith("MinAtar")
     return "identity" if is_linear else "network"
 
 
 def _count_states(env: Any) -> int | None:
-    space = env.gymnax.observation_space(env.params) if hasattr(env, "gymnax") else None
+    if not hasattr(env, "gymnax") or getattr(example_obs(env), "size", None) != 1:
+        return None  # a wrapper may have encoded the number, and still forward the space
+    space = env.gymnax.observation_space(env.params)
     return int(space.n) if isinstance(space, spaces.Discrete) else None
 
 

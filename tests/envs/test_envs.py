@@ -26,7 +26,7 @@ def test_every_environment_steps_with_stable_types(name):
     assert (out.state, out.obs, out.reward.shape) == (state, obs, ())
 
 
-@pytest.mark.parametrize("name", ["Pendulum-v1", "Freeway-MinAtar", "CartPole-v1", "2048", "Baird"])
+@pytest.mark.parametrize("name", OFFLINE)
 def test_environments_work_under_x64(name):
     with jax.enable_x64(True):
         env = fa.envs.make(name)
@@ -44,6 +44,7 @@ def test_environments_work_under_x64(name):
         ({"max_steps": "150"}, [149, 299]),
         ({"max_steps": None}, []),
         ({"max_steps_in_episode": -1}, []),
+        ({"max_steps_in_episode": np.inf}, []),
     ],
 )
 def test_the_time_limit_is_the_users(options, ends):

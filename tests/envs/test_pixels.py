@@ -13,6 +13,7 @@ from PIL import Image
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, sarsa
 from jaxrl_fa.envs import emulator
+from jaxrl_fa.envs.base import Outcome
 from tests.support import KEY, assert_close, sweep
 
 GAMES = {
@@ -85,6 +86,25 @@ def test_asterix_never_erases_an_entity(free):
     assert after[:, :, 4].all()
 
 
+def test_a_submarine_that_is_hit_as_it_fires_still_fires():
+    sub, bullet = [3, 4, 1, 0, 0], [5, 4, 0]  # due to move and to fire; they meet in column 4
+    original = minatar.Environment("seaquest", 0)
+    original.reset()
+    original.env.e_subs, original.env.f_bullets = [list(sub)], [list(bullet)]
+    env = fa.envs.make("Seaquest-MinAtar", sticky=0)
+    game, last_action = env.reset(KEY)[0]
+    game = game.replace(
+        e_subs=game.e_subs.at[0].set(jnp.array(sub)),
+        e_subs_count=game.e_subs_count + 1,
+        f_bullets=game.f_bullets.at[0].set(jnp.array(bullet)),
+        f_bullet_count=game.f_bullet_count + 1,
+    )
+    out = jax.jit(env.step)(KEY, (game, last_action), 0)
+    assert (out.reward, out.terminated) == original.act(0) == (1, False)
+    assert len(original.env.e_bullets) == 1
+    np.testing.assert_array_equal(out.obs, original.state())
+
+
 def test_freeway_ends_by_its_own_clock():
     data = fa.collect("Freeway-MinAtar", KEY, 2600)
     assert (np.flatnonzero(data.terminated).tolist(), data.truncated.any()) == ([2500], False)
@@ -144,6 +164,20 @@ def test_atari_scores_are_whole_games_unclipped_and_runs_do_not_mix():
     assert (results.big > 0).all()
     alone = sweep(sarsa, config, env, seeds=[1], episodes=1, track=track)
     assert alone.episode_length.item() == results.episode_length[1] != results.episode_length[0]
+
+
+def test_true_values_end_at_a_lost_life_where_the_learners_do():
+    class Lives(fa.envs.Env):
+        name, num_actions, max_steps = "Lives", 1, None
+
+        def reset(self, key):
+            return jnp.int32(0), jnp.int32(0)
+
+        def step(self, key, state, action):
+            no = jnp.array(False)
+            return Outcome(state, state, jnp.array(1.0), no, no, lost_life=~no)
+
+    assert fa.exact.Rollouts(Lives(), 0.9, states=2, rollouts=2).values.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("game", ["Joust", "Combat", "MazeCraze", "Warlords"])
