@@ -17,6 +17,8 @@ from jaxrl_fa.envs import bounds, parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.transition import Obs, as_arrays
 
+_LIFT = 1000  # more steps than a wrapper repeats an action for
+
 
 def adapt(env: Any, params: Any, options: dict[str, Any]) -> "GymnaxEnv":
     """Wrap a gymnax environment, or a gymnax wrapper around one."""
@@ -100,7 +102,7 @@ class GymnaxEnv(Env):
             return out
         # An end is the limit's doing if it comes there, give or take a step, and moves with it.
         is_late = self._declared_step(key, state, action, self._limit_moved(-1)).truncated
-        is_real = self._declared_step(key, state, action, self._limit_moved(2)).terminated
+        is_real = self._declared_step(key, state, action, self._limit_moved(_LIFT)).terminated
         is_cut = jnp.logical_and(out.terminated, is_late) & jnp.logical_not(is_real)
         return out._replace(
             terminated=jnp.logical_and(out.terminated, ~is_cut),
@@ -112,7 +114,8 @@ class GymnaxEnv(Env):
         return Outcome(state, obs, reward, terminated, self.gymnax.is_truncated(state, params))
 
     def _limit_moved(self, steps: int) -> Any:
-        return parameters.with_limit(self.params, max((self.max_steps or 0) + steps, 1))
+        limit = np.clip((self.max_steps or 0) + steps, 1, checks.MAX_COUNT)
+        return parameters.with_limit(self.params, int(limit))
 
     @functools.cached_property
     def _terminates_at_limit(self) -> bool:
@@ -130,7 +133,9 @@ class GymnaxEnv(Env):
 
         as_it_is = probing.program(functools.partial(terminated, self.params))
         try:
-            return as_it_is != probing.program(functools.partial(terminated, self._limit_moved(2)))
+            return as_it_is != probing.program(
+                functools.partial(terminated, self._limit_moved(_LIFT))
+            )
         except (TypeError, ValueError):  # the limit shapes the state, so it is part of the task
             return False
 

@@ -1,5 +1,6 @@
 """True values estimated by Monte Carlo, for environments that have no exact model."""
 
+import math
 from typing import Any
 
 import jax
@@ -21,7 +22,8 @@ class Rollouts:
         gamma: the discount, which must be the learner's.
         policy: the policy to evaluate, in any form that `fa.sweep` takes.
         behaviour: the policy whose visits are sampled, if that is another.
-        states: how many to sample, one every `spacing` steps.
+        states: how many to sample, one every `spacing` steps, or at the next spacing that shares
+            no factor with the time limit.
         rollouts: how many returns to average from each.
 
     Attributes:
@@ -52,6 +54,8 @@ class Rollouts:
             checks.whole("rollouts", rollouts, least=2),
             checks.count("step_limit", step_limit),
         )
+        while math.gcd(spacing, env.max_steps or 1) > 1:  # or some times would never be sampled
+            spacing += 1
         visit_key, play_key = jax.random.split(jax.random.key(checks.whole("seed", seed)))
         env_states, visits = playing.trajectory(env, acting, visit_key, states, every=spacing)
         for fault, found in jax.vmap(target.faults)(visits.obs).items():

@@ -152,9 +152,19 @@ def slow_steps(env, steps):
         (WithClock(Walk()), [0, 101, 202, 303, 404]),
         (Stacked(Walk()), [0, 0, 0, 1, 1, 2, 2, 3, 3, 4]),
         (Repeated(Mapped(Walk())), [100, 103, 104]),
+        (Repeated(Repeated(OldWalk())), [0, 4]),
         (Mapped(Impatient(Mapped(Walk()))), [200, 201, 202, 203]),
     ],
-    ids=["shift", "subclass", "nested", "from state", "stack", "repeat", "own limit"],
+    ids=[
+        "shift",
+        "subclass",
+        "nested",
+        "from state",
+        "stack",
+        "repeat",
+        "long repeat",
+        "own limit",
+    ],
 )
 def test_every_observation_is_wrapped_and_the_last_is_the_true_successor(env, seen):
     data = slow_steps(env, 12)

@@ -76,3 +76,9 @@ def test_a_distant_limit_changes_almost_nothing(name, gamma):
     assert limited.fixed_point(groups, 0.9) == pytest.approx(
         free.fixed_point(groups, 0.9), abs=1e-6
     )
+
+
+def test_rollouts_sample_every_time_of_an_episode_whatever_its_limit():
+    corridor = FiniteMDP(np.roll(np.eye(101), 1, axis=1), np.zeros(101))
+    truth = fa.exact.Rollouts(fa.envs.make(corridor, max_steps=101), 0.1, states=101, rollouts=2)
+    assert sorted(truth.observations) == list(range(101))
