@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import jaxrl_fa as fa
 from jaxrl_fa.envs import game2048, textbook, tic_tac_toe
 from jaxrl_fa.envs.boards import BoardState
+from jaxrl_fa.prediction import td0
 from tests.support import KEY
 
 OFFLINE = [name for name in fa.envs.names() if name != "MNISTBandit-bsuite"]  # which downloads data
@@ -192,3 +193,8 @@ def test_2048_adds_one_tile_to_a_random_empty_cell():
     assert ((boards[:, 0] == 5) & ((boards > 0).sum(1) == 2)).all()
     assert np.array((boards[:, 1:] > 0).mean(0)) == pytest.approx([1 / 15] * 15, abs=0.006)
     assert (boards == 2).sum(1).mean() == pytest.approx(0.1, abs=0.007)
+
+
+def test_a_prediction_learner_runs_on_2048():
+    state = fa.train(td0, fa.presets.config(td0, "2048"), "2048", steps=20, policy="uniform")
+    assert state.step == 20
