@@ -26,7 +26,8 @@ def save_gif(
     max_steps: int = 2000,
 ) -> float:
     """Play one episode of Atari or MinAtar, save what the agent saw, and return its score."""
-    env, choose = envs.make(env), greedy_policy(learner, state, epsilon)
+    env = envs.make(env)
+    choose = greedy_policy(learner, state, env, epsilon)
 
     @jax.jit
     def step(key: jax.Array, env_state: Any, obs: jax.Array) -> Any:

@@ -39,10 +39,9 @@ def failures(results: xr.Dataset) -> str:
 
 def summary(results: xr.Dataset, variable: str | None = None) -> list[dict[str, str]]:
     """A row for each setting, with its mean and 95% interval over all points and over the last tenth."""
-    columns = {
-        "whole run": sensitivity(results, variable),
-        "last tenth": sensitivity(results, variable, last=0.1),
-    }
+    columns = {"whole run": sensitivity(results, variable)}
+    if runs.can_score(results, variable, 0.1):
+        columns["last tenth"] = sensitivity(results, variable, last=0.1)
     return [
         {"setting": label or "default"}
         | {name: _estimate(column.isel(where)) for name, column in columns.items()}

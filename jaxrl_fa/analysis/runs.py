@@ -7,8 +7,12 @@ import numpy as np
 import xarray as xr
 
 from jaxrl_fa import checks
+from jaxrl_fa.runner.loop import episodes
 
 _OF_THE_POLICY = "reward_per_step", "episode_return", "episode_length"
+_OF_EPISODES = {"episode_return": "return", "episode_length": "length"}
+# Points fall on whole steps of all environments, so ten of them are only about a tenth each.
+_SLACK = 1.5
 
 
 def time_axis(data: xr.Dataset | xr.DataArray) -> str:
@@ -53,7 +57,8 @@ def main_variable(results: xr.Dataset) -> str:
     own = sorted(
         str(name)
         for name, data in results.data_vars.items()
-        if name not in _OF_THE_POLICY and data.dims == results.episode_return.dims
+        if name not in (*_OF_THE_POLICY, *episodes.NAMES)
+        and data.dims == results.episode_return.dims
     )
     preferred = "value_error", *(own if is_prediction(results) else ()), *_OF_THE_POLICY
     return next(name for name in preferred if name in results)
@@ -62,21 +67,31 @@ def main_variable(results: xr.Dataset) -> str:
 def curves(results: xr.Dataset, variable: str | None = None) -> xr.DataArray:
     """A variable for every run, with the gaps filled where no episode happened to end.
 
-    Such a point takes the value of the episode that was under way. In a run's last episode, which
-    has no value, it takes that of the one before, unless the episode has outlasted both the time
-    limit and all others. The points after a run diverged stay NaN.
+    Such a point takes the value of the episode that was under way, which for a run's last is the
+    one that `scores` gives it. The points after a run diverged stay NaN.
     """
     check_one_sweep(results)
     variable = main_variable(results) if variable is None else variable
     if variable not in results:
         raise checks.unknown("variable", variable, map(str, results.data_vars))
     data = results[variable]
-    if variable not in ("episode_return", "episode_length") or "step" not in data.dims:
+    if variable not in _OF_EPISODES or "step" not in data.dims:
         return data
     data = data.transpose(*results.diverged.dims, "step")
-    seen, index, steps = data.notnull().values, np.arange(data.shape[-1]), data.step.values
+    seen, index = data.notnull().values, np.arange(data.shape[-1])
     following = np.minimum.accumulate(np.where(seen, index, len(index))[..., ::-1], -1)[..., ::-1]
-    last = np.where(seen, index, 0).max(-1, keepdims=True)
+    filled = np.take_along_axis(data.values, np.minimum(following, index[-1]), -1)
+    if (ongoing := results.get(f"ongoing_{_OF_EPISODES[variable]}")) is None:
+        in_last = _last_episode_of_format_1(results, data)
+    else:
+        in_last = ongoing.transpose(*data.dims).values[..., -1:]
+    return data.copy(data=np.where(following < len(index), filled, in_last))
+
+
+def _last_episode_of_format_1(results: xr.Dataset, data: xr.DataArray) -> np.ndarray:
+    """Format 1 has nothing on it. It gets the value before, until it outlasts the limit and all others."""
+    steps = data.step.values
+    last = np.where(data.notnull().values, np.arange(len(steps)), 0).max(-1, keepdims=True)
     time_limit = json.loads(results.attrs.get("protocol", "{}")).get("max_steps") or 0
     config = json.loads(results.attrs.get("config", "{}"))
     num_envs = results.coords.get(
@@ -85,26 +100,62 @@ def curves(results: xr.Dataset, variable: str | None = None) -> xr.DataArray:
     patience = int(np.max(num_envs)) * max(
         time_limit, float(results.episode_length.fillna(0).max())
     )
-    known = (following < len(index)) | (
-        (steps - steps[last] <= patience) & ~results.diverged.values[..., None]
-    )
-    filled = np.take_along_axis(data.values, np.minimum(following, last), -1)
-    return data.copy(data=np.where(known, filled, np.nan))
+    known = (steps - steps[last] <= patience) & ~results.diverged.values[..., None]
+    return np.where(known, np.take_along_axis(data.values, last, -1), np.nan)
 
 
 def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.0) -> xr.DataArray:
-    """The mean of each run's curve, over the last fraction of it. A run that failed scores NaN."""
-    data = curves(results, variable)
+    """One number for each run, over the last fraction of it. A run that failed scores NaN.
+
+    It is the mean over the points, but for returns and lengths under `steps=`. There it is the mean
+    over the episodes that end in that fraction, each weighted by its length, whatever the points.
+    An episode that the budget cuts off counts as the one before it, until it has outlasted that;
+    from then on it counts as it stands.
+    """
+    data, last = curves(results, variable), checks.positive_fraction("last", last)
     axis = time_axis(data)
-    marks = results[axis].values
-    # Points need not be evenly spaced, so each counts for the stretch that it covers.
-    widths = np.diff(marks, prepend=marks[0] - (marks[1] - marks[0]) if len(marks) > 1 else 0)
-    start = marks[-1] - checks.positive_fraction("last", last) * widths.sum()
-    kept = marks > start + 1e-6
-    weights = xr.DataArray(widths[kept] / widths[kept].sum(), dims=axis)
-    mean = (data.isel({axis: kept}) * weights).sum(axis, skipna=False)
+    widths = _widths(results[axis].values)
+    # How much of the stretch that each point covers lies in the last fraction.
+    within = np.clip(np.cumsum(widths) - round((1 - last) * widths.sum(), 6), 0, widths)
+    kept = {axis: within > 0}
+    if _is_weighted(results, str(data.name)):
+        if not can_score(results, str(data.name), last):
+            raise checks.InputError(
+                f"last={last:g} is less than the last of these {len(widths)} points; sweep with more points"
+            )
+        share = xr.DataArray((within / widths)[within > 0], dims=axis)
+        mean = _weighted_by_length(results.isel(kept), _OF_EPISODES[str(data.name)], share)
+    else:
+        weights = xr.DataArray((within / within.sum())[within > 0], dims=axis)
+        mean = (data.isel(kept) * weights).sum(axis, skipna=False)
     mean = mean.where(np.isfinite(mean) & ~failed(results)).rename(data.name)
     return mean.assign_attrs(
-        budget=f"{marks[-1]:,} {axis}s",
+        budget=f"{results[axis].values[-1]:,} {axis}s",
         of_fixed_policy=int(is_prediction(results) and data.name in _OF_THE_POLICY),
     )
+
+
+def can_score(results: xr.Dataset, variable: str | None, last: float) -> bool:
+    """Whether the points are close enough together to tell that last fraction from the rest."""
+    widths = _widths(results[time_axis(results)].values)
+    is_pooled = _is_weighted(results, variable or main_variable(results))
+    return not is_pooled or widths[-1] <= _SLACK * last * widths.sum()
+
+
+def _is_weighted(results: xr.Dataset, variable: str) -> bool:
+    return variable in _OF_EPISODES and "ended_steps" in results
+
+
+def _widths(marks: np.ndarray) -> np.ndarray:
+    """The stretch that each point covers. They need not be evenly spaced, nor start at 0."""
+    return np.diff(marks, prepend=max(2 * marks[0] - marks[1], 0) if len(marks) > 1 else 0)
+
+
+def _weighted_by_length(results: xr.Dataset, value: str, share: xr.DataArray) -> xr.DataArray:
+    def total(steps: xr.DataArray, mean: xr.DataArray) -> xr.DataArray:
+        return (steps * mean).where(steps != 0, 0)
+
+    ended, end = share * results.ended_steps, results.isel(step=-1, drop=True)
+    sums = total(ended, results[f"ended_{value}"]).sum("step", skipna=False)
+    sums += total(end.ongoing_steps, end[f"ongoing_{value}"])
+    return sums / (ended.sum("step", skipna=False) + end.ongoing_steps)

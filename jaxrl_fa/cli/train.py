@@ -1,5 +1,6 @@
 """`jaxrl-fa train`."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from jaxrl_fa import catalogue, checks
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.cli import output
 from jaxrl_fa.runner.planning import grid as grids
+
+_SAMPLE = {"states": 200, "rollouts": 20, "step_limit": 10_000}
+_EMULATED_SAMPLE = {"states": 16, "rollouts": 2, "step_limit": 30_000}
 
 
 def run(argv: Sequence[str]) -> None:
@@ -107,6 +111,8 @@ def _measures(
             fa.presets.prediction_arguments(env, gamma, policy, behaviour)
             for gamma in sorted(gammas)
         ]
+        if not each_gamma[0]["measure"]:
+            _add_sampled_errors(env, sorted(gammas), each_gamma)
         arguments = each_gamma[0]
         if len(gammas) > 1 and arguments["measure"]:  # each is NaN but for its own discount
             errors = [each["measure"]["value_error"] for each in each_gamma]
@@ -118,3 +124,16 @@ def _measures(
             learner, env, episodes=options.greedy_episodes
         )
     return arguments
+
+
+def _add_sampled_errors(env: Any, gammas: list[float], arguments: list[dict[str, Any]]) -> None:
+    """Where no model gives the true values, measure against Monte Carlo estimates of them."""
+    sample = _EMULATED_SAMPLE if env.name.startswith("ALE/") else _SAMPLE
+    policies = arguments[0]["policy"], arguments[0]["behaviour"]
+    try:
+        truths = [fa.exact.Rollouts(env, gamma, *policies, **sample) for gamma in gammas]
+    except checks.InputError as error:
+        print(f"No value error is measured, so no setting is ranked: {error}", file=sys.stderr)
+        return
+    for each, truth in zip(arguments, truths, strict=True):
+        each["measure"] = {"value_error": truth.value_error}

@@ -18,6 +18,7 @@ from jaxrl_fa.transition import Obs, Transition
 STEP_LIMIT = 100_000
 
 Choose = Callable[[jax.Array, Obs], jax.Array]
+Faults = dict[str, jax.Array]
 
 
 class _Episode(NamedTuple):
@@ -27,23 +28,26 @@ class _Episode(NamedTuple):
     discount: jax.Array
     rewards: Sum
     ended: jax.Array
+    faults: Faults
 
 
 def play_out(
     env: Env,
     choose: Choose,
+    faults_of: Callable[[Obs, jax.Array], Faults],
     key: jax.Array,
     start: tuple[Any, Obs],
     step_limit: int,
     gamma: float = 1.0,
     as_target: bool = False,
-) -> jax.Array:
-    """The return from a state of the environment to the end of its episode.
+) -> tuple[jax.Array, Faults]:
+    """The return from a state of the environment to the end of its episode, and the faults met.
 
-    It is NaN if the episode is still going after `step_limit` steps. Play stops early once the
-    discount is below a millionth.
+    It is NaN after a fault, or if the episode is still going after `step_limit` steps. Play stops
+    early once the discount is below a millionth.
 
     Args:
+        faults_of: what can be wrong with an observation and the action chosen there.
         as_target: give the return that learners estimate, which ends at a lost life and runs past
             a time limit. It is NaN if the environment resets itself there.
     """
@@ -57,13 +61,29 @@ def play_out(
             reward = jnp.where(out.truncated & ~out.terminated, jnp.nan, reward)
         rewards, discount = now.rewards.add(now.discount * reward), now.discount * gamma
         ended = out.terminated | (out.lost_life if as_target else out.truncated) | (discount < 1e-6)
-        return _Episode(out.state, out.obs, now.steps + 1, discount, rewards, ended)
+        return _Episode(
+            out.state, out.obs, now.steps + 1, discount, rewards, ended, faults_of(now.obs, action)
+        )
 
+    def is_sound(now: _Episode) -> jax.Array:
+        return ~jnp.array(list(now.faults.values()), bool).any()
+
+    no = jnp.zeros((), bool)
+    faults = jax.eval_shape(lambda: faults_of(start[1], choose(key, start[1])))
     first = _Episode(
-        *start, jnp.zeros((), jnp.int32), jnp.ones(()), Sum.zeros(), jnp.zeros((), bool)
+        *start, jnp.zeros((), jnp.int32), jnp.ones(()), Sum.zeros(), no, dict.fromkeys(faults, no)
     )
-    last = jax.lax.while_loop(lambda now: ~now.ended & (now.steps < step_limit), turn, first)
-    return jnp.where(last.ended, last.rewards.total, jnp.nan)
+    last = jax.lax.while_loop(
+        lambda now: ~now.ended & is_sound(now) & (now.steps < step_limit), turn, first
+    )
+    return jnp.where(last.ended & is_sound(last), last.rewards.total, jnp.nan), last.faults
+
+
+def raise_any(faults: Faults) -> None:
+    """Raise the first fault that was found, unless JAX is tracing."""
+    for fault, found in faults.items():
+        if not isinstance(found, jax.core.Tracer) and found.any():
+            raise checks.InputError(fault)
 
 
 def trajectory(
@@ -86,7 +106,9 @@ def trajectory(
         )
         restart = lambda now: env.restart(nth_key(restart_key, t), now[0])  # noqa: E731
         position = xla.when(out.terminated | out.truncated, restart, (out.state, out.obs))
-        faults = {fault: found | faults[fault] for fault, found in policy.faults(obs).items()}
+        faults = {
+            fault: found | faults[fault] for fault, found in policy.faults(obs, action).items()
+        }
         return position, faults, (env_state, transition)
 
     def stretch(carry: Any, first: jax.Array) -> Any:
@@ -98,9 +120,7 @@ def trajectory(
     (_, faults, _), kept = jax.lax.scan(
         stretch, (start, faults, example), every * jnp.arange(steps)
     )
-    for fault, found in faults.items():
-        if not isinstance(found, jax.core.Tracer) and found:
-            raise checks.InputError(fault)
+    raise_any(faults)
     return kept
 
 

@@ -21,11 +21,15 @@ class FixedPolicy:
     name: str
     sample: Callable[[jax.Array, Obs], jax.Array]
     probabilities: Callable[[Obs], jax.Array] | None = None
+    num_actions: int | None = None
 
-    def faults(self, obs: Obs) -> dict[str, jax.Array]:
-        """What can be wrong with the policy at `obs`, in words, and whether it is."""
+    def faults(self, obs: Obs, action: Any = 0) -> dict[str, jax.Array]:
+        """What can be wrong with the policy at `obs`, or with its `action`, and whether it is."""
         if self.probabilities is None:
-            return {}
+            if self.num_actions is None:
+                return {}
+            known = jnp.clip(jnp.floor(action), 0, self.num_actions - 1) == action
+            return {f"{self.name} gave an unknown action": ~known.all()}
         p = self.probabilities(obs)
         fault = f"{self.name} gave an unknown action, or probabilities that are negative or do not sum to 1"
         return {fault: ~((abs(p.sum() - 1) < 1e-4) & (p >= 0).all())}
@@ -36,7 +40,7 @@ def fixed_policy(name: str, policy: Any, env: Env) -> FixedPolicy:
     if policy is None and env.num_actions != 1:
         raise checks.InputError(f"{name}= is needed, because {env.name} has actions to choose from")
     if callable(policy) and _required_arguments(policy) == 2:
-        return FixedPolicy(name, policy)
+        return FixedPolicy(name, policy, num_actions=env.num_actions)
     if env.num_actions is None:
         if not callable(policy):
             raise checks.InputError(

@@ -58,22 +58,27 @@ class Rollouts:
             spacing += 1
         visit_key, play_key = jax.random.split(jax.random.key(checks.whole("seed", seed)))
         env_states, visits = playing.trajectory(env, acting, visit_key, states, every=spacing)
-        for fault, found in jax.vmap(target.faults)(visits.obs).items():
-            if found.any():
-                raise checks.InputError(fault)
 
         unlimited = env.past_time_limit()
         if unlimited is not env:
             _check_same_task(env, unlimited, env_states, visits.action)
 
-        def play(key: jax.Array, start: tuple[Any, Any]) -> jax.Array:
+        def play(key: jax.Array, start: tuple[Any, Any]) -> Any:
             return playing.play_out(
-                unlimited, target.sample, key, start, step_limit, self.gamma, as_target=True
+                unlimited,
+                target.sample,
+                target.faults,
+                key,
+                start,
+                step_limit,
+                self.gamma,
+                as_target=True,
             )
 
         play_all, returns = jax.jit(jax.vmap(play)), np.zeros((rollouts, states))
         for row, keys in zip(returns, jax.random.split(play_key, returns.shape), strict=True):
-            row[:] = play_all(keys, (env_states, visits.obs))
+            row[:], faults = play_all(keys, (env_states, visits.obs))
+            playing.raise_any(faults)
             if np.isnan(row).any():
                 other_cause = ", or a wrapper cut an episode short" if env.resets_itself else ""
                 raise checks.InputError(

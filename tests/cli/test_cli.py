@@ -126,3 +126,21 @@ finally:
         b"demo"
         in subprocess.run([sys.executable, "-c", program], check=True, capture_output=True).stdout
     )
+
+
+def test_prediction_is_ranked_by_its_error_on_any_environment(run, tmp_path):
+    assert (
+        run("train td0 --env CartPole-v1 --seeds 2 --steps 20000 --step-size 0 0.01 --out run")[0]
+        == 0
+    )
+    errors = fa.load("run").value_error.isel(step=-1).mean("seed")
+    assert errors.sel(step_size=0.01) < 0.5 * errors.sel(step_size=0)
+    assert run("report run")[0] == 0
+    assert (
+        "step_size=0.01" in (tmp_path / "report.html").read_text().partition("Best setting")[2][:99]
+    )
+
+
+def test_values_that_do_not_exist_are_not_measured(run):
+    status, _, err = run("train td0 --env MountainCar-v0 --gamma 1 --seeds 1 --steps 100")
+    assert (status, "No value error is measured" in err) == (0, True)

@@ -43,10 +43,12 @@ class Behaviour:
         pi, b = self._probabilities(obs).values()
         return pi[action] / b[action]
 
-    def faults(self, obs: Obs) -> dict[str, jax.Array]:
+    def faults(self, obs: Obs, action: jax.Array) -> dict[str, jax.Array]:
         """What can be wrong with the policies at `obs`, in words, and whether it is."""
         found = self._probabilities(obs)
-        faults = {k: v for p in (self.target, self.acting) if p for k, v in p.faults(obs).items()}
+        faults = {
+            k: v for p in (self.target, self.acting) if p for k, v in p.faults(obs, action).items()
+        }
         if len(found) == 2:
             uncovered = (found["policy"] > 0) & (found["behaviour"] == 0)
             faults["behaviour never takes an action that policy takes"] = uncovered.any()

@@ -37,13 +37,13 @@ def check_learner(learner: Any, config: Any) -> None:
 
 def first_state(learner: Any, config: Any, env: Env, key: jax.Array, obs: Obs) -> Any:
     """The learner's `init` for this environment."""
-    extra = {"num_actions": _count_actions(config, env)} if hasattr(learner, "act") else {}
+    extra = {"num_actions": count_actions(config, env)} if hasattr(learner, "act") else {}
     state = learner.init(config, key, obs, **extra)
     # A user's state may hold Python numbers, whose types would change at the first update.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)
 
 
-def _count_actions(config: Any, env: Env) -> int:
+def count_actions(config: Any, env: Env) -> int:
     """How many actions a control learner chooses among."""
     candidates = getattr(getattr(config, "approximator", None), "candidates", None)
     if candidates is not None:

@@ -15,6 +15,7 @@ from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BaseState, checked_by_caller
 from jaxrl_fa.randomness import nth_key
 from jaxrl_fa.runner.loop.behaviour import Behaviour
+from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.sums import Sum
 from jaxrl_fa.transition import Obs, Transition
@@ -37,6 +38,7 @@ class Tally(struct.PyTreeNode):
     episodes: jax.Array
     lengths: jax.Array
     returns: Sum
+    ended: Ended | None
     tracked: dict[str, Sum]
 
 
@@ -52,6 +54,7 @@ class Run(struct.PyTreeNode):
     points: jax.Array
     episode_return: Sum
     episode_length: jax.Array
+    previous: Previous | None
     tally: Tally
     faults: dict[str, jax.Array]
     diverged: jax.Array
@@ -103,8 +106,16 @@ class Experiment:
             points=zero,
             episode_return=Sum.zeros(shape),
             episode_length=jnp.zeros(shape, jnp.int32),
+            previous=None
+            if self.by_episodes
+            else Previous(jnp.zeros(shape), jnp.zeros(shape, jnp.int32)),
             tally=Tally(
-                zero, zero, zero, Sum.zeros(), {k: Sum.zeros(v.shape) for k, v in tracked.items()}
+                steps=zero,
+                episodes=zero,
+                lengths=zero,
+                returns=Sum.zeros(),
+                ended=None if self.by_episodes else Ended.zeros(),
+                tracked={name: Sum.zeros(value.shape) for name, value in tracked.items()},
             ),
             faults=dict.fromkeys(faults, no),
             diverged=no,
@@ -181,6 +192,9 @@ class Experiment:
             "episode_length": tally.lengths / tally.episodes,
             **{name: total.total / tally.steps for name, total in tally.tracked.items()},
         }
+        if tally.ended and run.previous:
+            point |= tally.ended.means(tally.lengths)
+            point |= run.previous.means(run.episode_return.total, run.episode_length)
         for name, function in self.measure.items():
             extra = {"key": key} if "key" in inspect.signature(function).parameters else {}
             point[name] = _as_numbers(f"measure {name!r}", function(run.state, **extra))
@@ -212,7 +226,7 @@ class Experiment:
         faults = (
             state.faults(transition) | state.own_faults() if isinstance(state, BaseState) else {}
         )
-        return tracked, faults | self.behaviour.faults(transition.obs)
+        return tracked, faults | self.behaviour.faults(transition.obs, transition.action)
 
 
 def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax.Array]) -> Run:
@@ -224,7 +238,11 @@ def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax
         episodes=tally.episodes + ended.sum(dtype=jnp.int32),
         lengths=tally.lengths + jnp.where(ended, length, 0).sum(dtype=jnp.int32),
         returns=tally.returns.add(jnp.where(ended, episode_return.total, 0).sum()),
+        ended=tally.ended and tally.ended.add(ended, episode_return.total, length),
         tracked={name: tally.tracked[name].add(value.sum(envs)) for name, value in tracked.items()},
+    )
+    previous = run.previous and xla.select(
+        ended, Previous(episode_return.total, length), run.previous
     )
     episode_return, length = jax.tree.map(
         lambda x: jnp.where(ended, 0, x), (episode_return, length)
@@ -233,6 +251,7 @@ def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax
         steps=run.steps + ended.size,
         episode_return=episode_return,
         episode_length=length,
+        previous=previous,
         tally=tally,
     )
 

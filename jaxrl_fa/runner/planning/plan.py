@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxrl_fa import checks, envs
-from jaxrl_fa.runner.loop import batches
+from jaxrl_fa.runner.loop import batches, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.learners import check_learner, learner_name, needs_next_action
 from jaxrl_fa.runner.loop.program import Program
@@ -31,6 +31,7 @@ _RESERVED = (
     "episode_length",
     "diverged",
     "unfinished",
+    *episodes.NAMES,
 )
 
 
