@@ -1,5 +1,6 @@
 """One call runs an experiment."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +14,7 @@ from rich.progress import Progress
 
 from jaxrl_fa import checks
 from jaxrl_fa.runner.execution.schedule import Schedule
+from jaxrl_fa.runner.execution.team import Team, together
 from jaxrl_fa.runner.execution.wave import Wave
 from jaxrl_fa.runner.loop import batches
 from jaxrl_fa.runner.loop.blocks import code_for
@@ -83,35 +85,39 @@ def sweep(
         `episode_return`, `episode_length`, `diverged`, and what was measured and tracked. What
         was not observed is NaN, so take means with `skipna=False`.
     """
-    plan = Plan(
-        learner,
-        config,
-        env,
-        seeds=seeds,
-        budget=Budget.read(steps, episodes, points, step_limit),
-        grid=grid,
-        measure=measure,
-        track=track,
-        policy=policy,
-        behaviour=behaviour,
-        device=device,
-    )
-    if checkpoint_seconds is not None:
-        checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
-    if out is None:
-        results = _run(plan, None, None, callback, progress)
-    else:
-        folder, asked_for = Folder(out), plan.seeds
-        if (saved := folder.finished(plan)) is None:
-            with folder.claimed(plan):
-                saved = _run(plan, folder, checkpoint_seconds, callback, progress)
-        results = saved if np.array_equal(asked_for, saved.seed) else saved.sel(seed=asked_for)
+    # The folder stays claimed until every process has saved.
+    with contextlib.ExitStack() as claim, together() as team:
+        plan = Plan(
+            learner,
+            config,
+            env,
+            seeds=seeds,
+            budget=Budget.read(steps, episodes, points, step_limit),
+            grid=grid,
+            measure=measure,
+            track=track,
+            policy=policy,
+            behaviour=behaviour,
+            device=device,
+        )
+        if checkpoint_seconds is not None:
+            checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
+        folder, asked_for = None if out is None else Folder(out), plan.seeds
+        results = folder.finished(plan) if folder else None
+        is_finished = all(team.gather(np.array([results is not None])))
+        if results is None or not is_finished:
+            if folder:
+                claim.enter_context(folder.claimed(plan))
+            results = _run(plan, team, folder, checkpoint_seconds, callback, progress)
+    if not np.array_equal(asked_for, results.seed):
+        results = results.sel(seed=asked_for)
     _warn_about_stopped_runs(results, plan.budget)
     return results
 
 
 def _run(
     plan: Plan,
+    team: Team,
     folder: Folder | None,
     checkpoint_seconds: float | None,
     callback: Callable[[xr.Dataset], Any] | None,
@@ -135,7 +141,7 @@ def _run(
             if callback is not None:
                 callback(table.dataset(attrs))
 
-        Schedule(plan, table, folder, checkpoint_seconds, report).run()
+        Schedule(plan, table, team, folder, checkpoint_seconds, report).run()
         bar.update(task, completed=1)
     results = table.dataset(attrs)
     if folder is not None:

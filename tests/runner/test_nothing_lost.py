@@ -36,20 +36,6 @@ def stop(out, chunks=1, **options):
         walk(out, checkpoint_seconds=0, callback=interrupt, **options)
 
 
-@pytest.fixture
-def resumed_from(monkeypatch):
-    """The step at which each wave is taken up; 0 for one that starts."""
-    steps, chunks = [], wave.Wave.chunks
-
-    def noting(self):
-        steps.append(int(self.table.steps[self.rows].max()))
-        return chunks(self)
-
-    monkeypatch.setattr(wave.Wave, "chunks", noting)
-    monkeypatch.setattr(wave, "_CHUNK_SECONDS", 0)
-    return steps
-
-
 def assert_states_match_results(out):
     results = fa.load(out)
     for seed in results.seed.values:
@@ -93,10 +79,12 @@ def test_a_request_that_ends_just_where_another_was_stopped(tmp_path, resumed_fr
     assert_states_match_results(tmp_path)
 
 
-def test_a_stopped_request_for_more_episodes_binds_nothing(tmp_path):
-    walk(tmp_path, episodes=1)
+def test_a_stopped_request_for_more_episodes_binds_nothing(tmp_path, resumed_from):
+    first = walk(tmp_path, episodes=1)
     stop(tmp_path, chunks=2, episodes=10**5)
     xr.testing.assert_identical(walk(tmp_path, episodes=2), walk(episodes=2))
+    end = first.episode_length.max()
+    assert resumed_from == [0, end, end, 0]
     assert_states_match_results(tmp_path)
 
 
@@ -111,9 +99,20 @@ def test_a_stopped_request_for_more_seeds_binds_nothing(tmp_path, resumed_from):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_history_of_running_stopping_and_damage_gives_the_right_numbers(seed, tmp_path):
-    rng, finished = np.random.default_rng(seed), 0
+def test_any_history_of_running_stopping_and_damage_gives_the_right_numbers(
+    seed, tmp_path, monkeypatch
+):
+    rng, finished, found = np.random.default_rng(seed), 0, None
     truth = walk(seeds=4, steps=6000, points=60)
+    chunks = wave.Wave.chunks
+
+    def never_repeating_finished_work(self):
+        if found is not None:
+            is_old = np.isin(self.plan.members(self.rows)[1], found.seed)
+            assert (self.table.steps[self.rows[is_old]] >= finished).all()
+        return chunks(self)
+
+    monkeypatch.setattr(wave.Wave, "chunks", never_repeating_finished_work)
     for _ in range(6):
         steps = finished + 100 * rng.integers(3, 10)
         request = {"seeds": rng.integers(1, 5), "steps": steps, "points": steps // 100}

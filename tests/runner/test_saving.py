@@ -1,14 +1,9 @@
-import json
 import os
 import random
 import resource
 import signal
-import socket
-import subprocess
-import sys
 import time
 import types
-from pathlib import Path
 
 import pytest
 import xarray as xr
@@ -18,20 +13,12 @@ from jaxrl_fa.control import dqn, fitted_q, sarsa_lambda
 from jaxrl_fa.prediction import td0
 from jaxrl_fa.runner.execution import wave
 from tests.runner import worker
+from tests.runner.worker import hear, launch, steps_in
 from tests.support import Compilations, assert_close, car_tiles, loop, sweep
 
 KINDS = ["linear", "dqn"]
 TD = td0.Config(fa.Linear(fa.features.OneHot(1)))
 KILLS = int(os.environ.get("KILLS", "2"))
-
-
-def launch(environment=None, **job):
-    return subprocess.Popen(
-        [sys.executable, "-m", "tests.runner.worker", json.dumps(job, default=str)],
-        stdout=subprocess.PIPE,
-        cwd=Path(__file__).parents[2],
-        env=os.environ | (environment or {}),
-    )
 
 
 def forbid_training(monkeypatch):
@@ -66,8 +53,8 @@ def test_more_steps_and_seeds_run_only_what_is_new_and_equal_one_long_sweep(
     assert xr.load_dataset(tmp_path / "results.nc").sizes["seed"] == 6
 
 
-def test_more_episodes_carry_on_and_old_points_are_kept(tmp_path):
-    worker.sweep("linear", seeds=2, episodes=2, out=tmp_path / "a")
+def test_more_episodes_carry_on_and_old_points_are_kept(tmp_path, resumed_from):
+    first = worker.sweep("linear", seeds=2, episodes=2, out=tmp_path / "a")
     xr.testing.assert_identical(
         worker.sweep("linear", seeds=3, episodes=4, out=tmp_path / "a"),
         worker.sweep("linear", seeds=3, episodes=4),
@@ -81,6 +68,7 @@ def test_more_episodes_carry_on_and_old_points_are_kept(tmp_path):
         75,
         100,
     ]
+    assert resumed_from == [0, first.episode_length.sum("episode").max(), 0, 0, 0, 30]
 
 
 def test_a_finished_sweep_compiles_nothing_and_lost_results_are_rebuilt(tmp_path, monkeypatch):
@@ -95,22 +83,27 @@ def test_a_finished_sweep_compiles_nothing_and_lost_results_are_rebuilt(tmp_path
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_sweep_that_is_killed_at_random_resumes_to_identical_results(kind, tmp_path):
+def test_a_sweep_that_is_killed_at_random_resumes_to_identical_results(
+    kind, tmp_path, resumed_from
+):
     """It saves after every short chunk, so most kills land in a save. Set KILLS for more of them."""
     job = {"seeds": 4, "steps": (KILLS + 2) * (400_000 if kind == "linear" else 8000)}
     cache, rng = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}, random.Random(0)
+    reached = [0]
     for signal_number in [signal.SIGKILL] * KILLS + [signal.SIGTERM]:
-        with launch(
-            cache, kinds=[kind], out=tmp_path, small_chunks=True, checkpoint_seconds=0, **job
-        ) as process:
-            assert process.stdout.readline() == b"chunk\n"
+        with launch(cache, kinds=[kind], out=tmp_path, checkpoint_seconds=0, **job) as process:
+            heard = hear(process, until="chunk") + hear(process, until="chunk")
             time.sleep(0.3 * rng.random())
             process.send_signal(signal_number)
+            heard += hear(process)
             assert process.wait() == -signal_number
+        assert steps_in(heard, "from")[0] in reached[-2:]  # a kill can cost the last chunk
+        reached = steps_in(heard, "chunk")
     assert not (tmp_path / kind / "results.nc").exists()
     xr.testing.assert_identical(
         worker.sweep(kind, out=tmp_path / kind, **job), worker.sweep(kind, **job)
     )
+    assert resumed_from == [reached[-1], 0]
 
 
 def test_ctrl_c_saves_before_it_stops(tmp_path):
@@ -130,7 +123,25 @@ def test_ctrl_c_saves_before_it_stops(tmp_path):
         fa.load(tmp_path)
 
 
-def test_a_full_disk_loses_nothing(tmp_path):
+def test_a_repeated_sigterm_waits_for_the_save_and_a_second_ctrl_c_does_not(tmp_path):
+    def twice(number):
+        def stop(*_):
+            raise KeyboardInterrupt
+
+        usual, out = signal.signal(number, stop), tmp_path / number.name
+        send = lambda _: [signal.raise_signal(number) for _ in range(2)]  # noqa: E731
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                sweep(td0, TD, loop(), steps=1e8, out=out, callback=send)
+        finally:
+            signal.signal(number, usual)
+        return list(out.rglob("*.npz"))
+
+    assert twice(signal.SIGTERM)
+    assert not twice(signal.SIGINT)
+
+
+def test_a_full_disk_loses_nothing(tmp_path, resumed_from):
     worker.sweep("linear", seeds=4, steps=2000, points=2, out=tmp_path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))  # larger writes now fail
@@ -144,10 +155,11 @@ def test_a_full_disk_loses_nothing(tmp_path):
         worker.sweep("linear", seeds=4, steps=4000, points=4, out=tmp_path),
         worker.sweep("linear", seeds=4, steps=4000, points=4),
     )
+    assert resumed_from == [0, 2000, 2000, 0]
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(damage, tmp_path, monkeypatch):
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(damage, tmp_path, resumed_from):
     for steps in 40, 70:
         worker.sweep("dqn", seeds=2, steps=steps, out=tmp_path)
     (newest,) = tmp_path.rglob("1-done-at-70.npz")
@@ -155,9 +167,9 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(damage, tmp_pa
     data[data.index(b"NUMPY", data.index(b"run.state.params")) + 130] ^= 1
     newest.write_bytes({"cut": data[:-100], "flip": data, "delete": b""}[damage])
     expected = worker.sweep("dqn", seeds=2, steps=100)
-    monkeypatch.setattr(wave.Wave, "start", lambda *_: pytest.fail("it started again"))
     with pytest.warns(RuntimeWarning, match=r"1-done-at-70.npz is damaged"):
         xr.testing.assert_identical(worker.sweep("dqn", seeds=2, steps=100, out=tmp_path), expected)
+    assert resumed_from == [0, 40, 0, 40]
 
 
 @pytest.mark.parametrize(
@@ -245,33 +257,23 @@ def test_seven_seeds_on_four_devices(tmp_path):
     assert_each_seed_is_as_it_is_alone(tmp_path / "all")
 
 
-def test_two_processes_share_a_sweep_that_one_began(tmp_path, monkeypatch):
+def test_two_processes_share_a_sweep_that_one_began(tmp_path, resumed_from):
     worker.sweep("linear", seeds=2, steps=55, out=tmp_path / "linear", device="cpu")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    job = {"kinds": KINDS, "out": tmp_path, "seeds": 7, "steps": 100}
-    processes = [
-        launch(
-            {"JAX_PLATFORMS": "cpu"}, cluster={"port": port, "id": i}, copy=tmp_path / str(i), **job
-        )
-        for i in range(2)
-    ]
-    try:
-        assert [process.wait(240) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
-            process.communicate()
+    own = [{"copy": tmp_path / str(i)} for i in range(2)]
+    with worker.pair(own, kinds=KINDS, out=tmp_path, seeds=7, steps=100) as processes:
+        taken_up = [steps_in(hear(process), "from") for process in processes]
+        assert [process.wait() for process in processes] == [0, 0]
+    assert taken_up == [[55, 0, 0], [0, 0]]
     assert "2 processes" in fa.load(tmp_path / "dqn").attrs["backend"]
     for i in range(2):
         assert_each_seed_is_as_it_is_alone(tmp_path / str(i))
 
     # Every process's runs resume.
     expected = worker.sweep("linear", seeds=7, steps=200, points=200, device="cpu")
-    monkeypatch.setattr(wave.Wave, "start", lambda *_: pytest.fail("it started again"))
+    resumed_from.clear()
     longer = worker.sweep("linear", seeds=7, steps=200, points=200, out=tmp_path / "linear")
     xr.testing.assert_equal(longer, expected)
+    assert resumed_from == [100, 100, 100]
 
 
 def test_a_refused_or_abandoned_extension_leaves_the_results_in_reach(tmp_path, monkeypatch):

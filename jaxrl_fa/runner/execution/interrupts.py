@@ -7,24 +7,61 @@ from collections.abc import Iterator
 from typing import Any
 
 
-@contextlib.contextmanager
-def deferred_interrupts() -> Iterator[list[int]]:
-    """Note a first Ctrl-C or SIGTERM, so that there is time to save. A second acts at once."""
-    received: list[int] = []
-    usual: dict[int, Any] = {}
+class Interrupts:
+    """Signals that wait for a safe moment.
 
-    def note(number: int, _frame: Any) -> None:
-        received.append(number)
-        signal.signal(number, usual[number])
+    A second Ctrl-C acts at once. A second SIGTERM does not, as launchers repeat it unasked.
 
-    if threading.current_thread() is threading.main_thread():  # only it may handle signals
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) is not None:  # Python could not put that handler back
-                usual[number] = signal.signal(number, note)
-    try:
-        yield received
-    finally:
-        for each, handler in usual.items():
-            signal.signal(each, handler)
-        while received:
-            signal.raise_signal(received.pop())
+    Args:
+        unwind: a signal that would kill the process raises `SystemExit` instead.
+    """
+
+    def __init__(self, unwind: bool) -> None:
+        self.pending: set[int] = set()
+        self._unwind = unwind
+        self._usual: dict[int, Any] = {}
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Hold them until `deliver`, or the end of the outermost such block."""
+        is_main = threading.current_thread() is threading.main_thread()  # only it may set handlers
+        if self._usual or not is_main:
+            yield
+            return
+        try:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                # None is a handler that Python could not put back.
+                if (usual := signal.getsignal(number)) not in (None, signal.SIG_IGN):
+                    self._usual[number] = usual
+                    signal.signal(number, self._note)
+            yield
+        finally:
+            for each, handler in self._usual.items():
+                signal.signal(each, handler)
+            try:
+                self.deliver()
+            finally:
+                self._usual.clear()
+
+    def deliver(self) -> None:
+        """Let those that came have their usual effect."""
+        while self.pending:
+            number = self.pending.pop()
+            if callable(usual := self._usual[number]):
+                usual(number, None)
+            elif self._unwind:
+                raise exit_for(number)
+            else:
+                signal.signal(number, usual)
+                signal.raise_signal(number)
+
+    def _note(self, number: int, _frame: Any) -> None:
+        if number == signal.SIGINT and number in self.pending:
+            self.deliver()
+        else:
+            self.pending.add(number)
+
+
+def exit_for(number: int) -> SystemExit:
+    """An exit with the status that a shell gives to a process that this signal killed."""
+    return SystemExit(128 + number)

@@ -2,15 +2,15 @@
 
 import collections
 import dataclasses
-import signal
 import time
+import zlib
 from collections.abc import Callable
 
 import jax
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa.runner.execution.interrupts import deferred_interrupts
+from jaxrl_fa.runner.execution.team import Team
 from jaxrl_fa.runner.execution.wave import Wave
 from jaxrl_fa.runner.loop.program import Program
 from jaxrl_fa.runner.planning import hosts, placement
@@ -39,11 +39,12 @@ class Schedule:
         self,
         plan: Plan,
         table: Table,
+        team: Team,
         folder: Folder | None,
         seconds: float | None,
         report: Callable[[], None],
     ) -> None:
-        self._plan, self._table, self._folder = plan, table, folder
+        self._plan, self._table, self._team, self._folder = plan, table, team, folder
         self._seconds, self._report = seconds, report
         self._queue: collections.deque[_Group] = collections.deque()
         self._wave_sizes: dict[Program, int] = {}
@@ -57,14 +58,18 @@ class Schedule:
             for saved in waves
             if np.isin(saved.members()[1], plan.seeds).all()  # a stopped request had more seeds
         ]
-        hosts.wait()  # all must see the same waves before any adds to them
+        self._agree(begun)
         is_new = np.ones(plan.runs, bool)
         for group in begun:
             is_new[group.rows] = False
         self._queue.extend(hosts.share(begun))
         self._queue.extend(map(_Group, plan.by_program(hosts.share(np.flatnonzero(is_new)))))
+        is_mine = np.zeros(plan.runs, bool)
+        for group in self._queue:
+            is_mine[group.rows] = True
 
         while self._queue:
+            self._team.stop_if_asked()
             group = self._queue.popleft()
             try:
                 if not self._resume(group):
@@ -74,7 +79,20 @@ class Schedule:
                     raise
                 self._halve_waves(group.rows, error)
                 self._queue.appendleft(group)
-        hosts.merge(table.steps > 0, [*table.values.values(), *table.status.values()])
+        self._team.merge(np.flatnonzero(is_mine), [*table.values.values(), *table.status.values()])
+
+    def _agree(self, begun: list[_Group]) -> None:
+        """All processes must see the same work before any adds to the folder."""
+        attrs = self._plan.attrs()
+        work = [attrs[name].encode() for name in ("learner", "env", "config", "protocol")]
+        work += [values.tobytes() for values in self._plan.coordinates.values()]
+        work += [group.rows.tobytes() for group in begun]
+        mine = np.array([zlib.crc32(each) for each in work])
+        if not all(np.array_equal(mine, theirs) for theirs in self._team.gather(mine)):
+            raise checks.InputError(
+                "every process must ask for the same sweep, with all of its seeds and settings, "
+                "and see the same files in out"
+            )
 
     def _begin(self, group: _Group) -> None:
         """Run as many of the group as fit, and put the rest back in the queue."""
@@ -88,6 +106,7 @@ class Schedule:
         wave.start()
         if self._folder is None:
             for _ in wave.chunks():
+                self._team.stop_if_asked()
                 self._report()
         else:
             saved = group.saved = self._folder.new_wave(*self._plan.members(rows))
@@ -141,15 +160,15 @@ class Schedule:
     def _run_saving(self, wave: Wave, save: Callable[[], None]) -> None:
         seconds = self._seconds
         due = time.monotonic() + (_LEAST_SECONDS if seconds is None else seconds)
-        with deferred_interrupts() as interrupts:
+        with self._team.interrupts.held():
             for _ in wave.chunks():
                 began = time.monotonic()
-                if interrupts or began >= due or not self._table.is_active(wave.rows).any():
+                is_done = not self._table.is_active(wave.rows).any()
+                if is_done or began >= due or self._team.is_stopping():
                     save()
                     pause = max(_LEAST_SECONDS, _RUNNING_PER_SAVING * (time.monotonic() - began))
                     due = time.monotonic() + (pause if seconds is None else seconds)
-                    while interrupts:
-                        signal.raise_signal(interrupts.pop())
+                    self._team.stop_if_asked()
                 self._report()
 
     def _wave_size(self, rows: np.ndarray) -> int:

@@ -70,14 +70,11 @@ class Folder:
         """
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            busy = False
             try:
                 if hosts.is_first():
                     stack.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
             except filelock.Timeout:
-                busy = True
-            if hosts.any_host(busy):
-                raise checks.InputError(f"another sweep is still running in {self.path}")
+                raise checks.InputError(f"another sweep is still running in {self.path}") from None
             old, new = self.record(), record_of(plan)
             if old is not None:
                 self._refuse(changes(old, new))
@@ -91,7 +88,6 @@ class Folder:
                 "seeds": plan.seeds.tolist(),
                 "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
             }
-            hosts.wait()
             if hosts.is_first() and new != old:
                 self._write_record(new)
             yield
@@ -117,7 +113,6 @@ class Folder:
                 file.write(results.to_netcdf(engine="h5netcdf", encoding=checked))
             record = self.record() or {}
             self._write_record(record | {"finished": {name: record[name] for name in _REQUEST}})
-        hosts.wait()
 
     def _finished_at(self) -> int:
         return (self.record() or {}).get("finished", {}).get("length", 0)
