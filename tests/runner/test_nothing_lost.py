@@ -1,6 +1,7 @@
 """Saved work survives odd paths, stopped requests, damage and full disks."""
 
 import resource
+import tracemalloc
 import zipfile
 
 import filelock
@@ -10,11 +11,12 @@ import pytest
 import xarray as xr
 
 import jaxrl_fa as fa
+from jaxrl_fa.control import dqn
 from jaxrl_fa.prediction import td0
 from jaxrl_fa.runner.execution import wave
-from jaxrl_fa.runner.planning import cgroups, devices
-from jaxrl_fa.runner.storage import archive
-from tests.support import sweep
+from jaxrl_fa.runner.planning import cgroups, devices, placement
+from jaxrl_fa.runner.storage import archive, rows
+from tests.support import assert_close, sweep
 
 WALK = td0, td0.Config(fa.Linear(fa.features.OneHot(19)), step_size=0.1), "RandomWalk19"
 WEIGHTS = {"w": lambda state: state.params}
@@ -178,8 +180,10 @@ def test_an_export_to_a_full_disk_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_arrays_of_any_kind_are_saved_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "_PIECE_BYTES", 64)
+@pytest.mark.parametrize("lazy", [(), ""])
+def test_arrays_of_any_kind_are_saved_in_parts(lazy, tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "PIECE_BYTES", 64)
+    monkeypatch.setattr(archive, "_LARGE_BYTES", 0)
     arrays = {
         "run['a/b as c']": [np.arange(30.0).reshape(15, 2).T, np.ones((1, 15))],
         "empty": [np.zeros((2, 0))],
@@ -187,11 +191,37 @@ def test_arrays_of_any_kind_are_saved_in_parts(tmp_path, monkeypatch):
         "half": [np.array([1.5, -2], jnp.bfloat16)],
     }
     archive.save(tmp_path / "a.npz", arrays)
-    for name, found in archive.load(tmp_path / "a.npz").items():
-        expected = np.concatenate(arrays.pop(name))
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert found.tobytes() == expected.tobytes()
+    for name, found in archive.load(tmp_path / "a.npz", lazy=lazy).items():
+        whole = np.concatenate(arrays.pop(name))
+        for index in slice(None), np.int64(1), np.array([0, 1, 1]), np.array([1, 0]):
+            part, expected = found[index], whole[index]
+            assert (part.dtype, part.shape) == (expected.dtype, expected.shape)
+            assert part.tobytes() == expected.tobytes()
     assert not arrays
+
+
+def test_large_states_are_never_all_in_memory_twice(tmp_path, resumed_from, monkeypatch):
+    """A sweep that fitted would otherwise be killed each time that it resumed."""
+    config = dqn.Config(fa.Neural(fa.networks.MLP((4,))), replay_capacity=2**20, learning_starts=0)
+    task = dqn, config, "CartPole-v1"
+    monkeypatch.setattr(placement, "wave_size", lambda _, runs, __: runs)
+    monkeypatch.setattr(placement, "_VMAP_WEIGHT_BYTES", 0)  # a run to a block, as on Atari
+    monkeypatch.setattr(archive, "_LARGE_BYTES", 2**20)
+    monkeypatch.setattr(rows, "PIECE_BYTES", 2**16)
+    sweep(*task, seeds=8, steps=50, points=1, out=tmp_path, device="cpu")
+    with zipfile.ZipFile(next(tmp_path.rglob("*.npz"))) as saved:
+        size = sum(member.file_size for member in saved.infolist())
+
+    tracemalloc.start()  # it sees NumPy's memory, and not the device's
+    try:
+        found = sweep(*task, seeds=8, steps=100, points=2, out=tmp_path, device="cpu")
+        state = fa.load_state(tmp_path, *task, seed=7)
+        assert tracemalloc.get_traced_memory()[1] < 0.75 * size
+    finally:
+        tracemalloc.stop()
+    xr.testing.assert_identical(found, sweep(*task, seeds=8, steps=100, points=2, device="cpu"))
+    assert resumed_from == [0, 50, 0]
+    assert_close(state, fa.train(*task, seed=7, steps=100, device="cpu"))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, fitted_q, sarsa_lambda
 from jaxrl_fa.prediction import td0
 from jaxrl_fa.runner.execution import wave
+from jaxrl_fa.runner.storage import archive
 from tests.runner import worker
 from tests.runner.worker import hear, launch, steps_in
 from tests.support import Compilations, assert_close, car_tiles, loop, sweep
@@ -158,14 +159,18 @@ def test_a_full_disk_loses_nothing(tmp_path, resumed_from):
     assert resumed_from == [0, 2000, 2000, 0]
 
 
-@pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
-def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(damage, tmp_path, resumed_from):
+@pytest.mark.parametrize("damage", ["cut", "flip", "flip in a large array", "delete"])
+def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(
+    damage, tmp_path, resumed_from, monkeypatch
+):
+    if damage == "flip in a large array":
+        monkeypatch.setattr(archive, "_LARGE_BYTES", 0)
     for steps in 40, 70:
         worker.sweep("dqn", seeds=2, steps=steps, out=tmp_path)
     (newest,) = tmp_path.rglob("1-done-at-70.npz")
     data = bytearray(newest.read_bytes())
     data[data.index(b"NUMPY", data.index(b"run.state.params")) + 130] ^= 1
-    newest.write_bytes({"cut": data[:-100], "flip": data, "delete": b""}[damage])
+    newest.write_bytes({"cut": data[:-100], "delete": b""}.get(damage, data))
     expected = worker.sweep("dqn", seeds=2, steps=100)
     with pytest.warns(RuntimeWarning, match=r"1-done-at-70.npz is damaged"):
         xr.testing.assert_identical(worker.sweep("dqn", seeds=2, steps=100, out=tmp_path), expected)

@@ -15,7 +15,7 @@ from jaxrl_fa.runner.execution.wave import Wave
 from jaxrl_fa.runner.loop.program import Program
 from jaxrl_fa.runner.planning import hosts, placement
 from jaxrl_fa.runner.planning.plan import Plan, rows_of
-from jaxrl_fa.runner.storage.checkpoints import Checkpoints
+from jaxrl_fa.runner.storage.checkpoints import Arrays, Checkpoints
 from jaxrl_fa.runner.storage.folder import Folder
 from jaxrl_fa.runner.storage.table import Table
 
@@ -123,22 +123,24 @@ class Schedule:
         if not table.is_active(rows).any():
             if saved.last_good and not 0 < saved.last_good.done_at <= self._plan.budget.marks[-1]:
                 # A longer request was stopped just here, so nothing marks this as an end yet.
-                self._save(saved, rows, {name: [x] for name, x in runs.items()})
+                self._save(saved, rows, {name: [x[:]] for name, x in runs.items()})
             return True
         size = len(rows) if self._plan.workers.platform == "cpu" else self._wave_size(rows)
+        if size < len(rows):
+            runs = {name: x[:] for name, x in runs.items()}
         for first in range(0, len(rows), size):
             if table.is_active(rows[first : first + size]).any():
                 self._resume_part(rows, slice(first, first + size), runs, saved)
         return True
 
-    def _resume_part(
-        self, rows: np.ndarray, part: slice, runs: dict[str, np.ndarray], saved: Checkpoints
-    ) -> None:
+    def _resume_part(self, rows: np.ndarray, part: slice, runs: Arrays, saved: Checkpoints) -> None:
         """Runs that were saved together but no longer fit take turns; the others wait in `runs`."""
         wave = Wave(self._plan, rows[part], self._table)
-        wave.restore({name: x[part] for name, x in runs.items()})
         if len(wave.rows) == len(rows):
+            wave.restore(runs)
             runs.clear()
+        else:
+            wave.restore({name: x[part] for name, x in runs.items()})
 
         def save() -> None:
             snapshot = wave.snapshot()

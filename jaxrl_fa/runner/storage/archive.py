@@ -9,13 +9,15 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
+from jaxrl_fa.runner.storage import rows
+
 PARTIAL = ".partial"
 
-_PIECE_BYTES = 2**24
+_LARGE_BYTES = 2**26
 
 
 @contextlib.contextmanager
@@ -54,13 +56,23 @@ def save(path: Path, arrays: Mapping[str, Sequence[np.ndarray]]) -> None:
         ) from error
 
 
-def load(path: Path, prefix: str | tuple[str, ...] = "") -> dict[str, np.ndarray]:
-    """The arrays whose names start with `prefix`. Damage raises an exception."""
-    arrays = {}
+def load(
+    path: Path, prefix: str | tuple[str, ...] = "", lazy: str | tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """The arrays whose names start with `prefix`. Damage raises an exception.
+
+    Args:
+        lazy: a large array whose name starts with this is left in the file, as `Rows`.
+    """
+    arrays: dict[str, Any] = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             name, _, dtype = member.removesuffix(".npy").rpartition(" as ")
-            if name.startswith(prefix):
+            if not name.startswith(prefix):
+                continue
+            if name.startswith(lazy) and archive.getinfo(member).file_size > _LARGE_BYTES:
+                arrays[name] = rows.Rows(archive.open(member), dtype)
+            else:
                 with archive.open(member) as file:
                     arrays[name] = np.lib.format.read_array(file).view(dtype)
                     if file.read(1):  # the checksum is tested at a member's end
@@ -81,6 +93,5 @@ def _write(archive: zipfile.ZipFile, name: str, parts: Sequence[np.ndarray]) -> 
         header = {"descr": stored.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_2_0(file, header)
         for part in parts:
-            data = np.ascontiguousarray(part).reshape(-1).view(np.uint8)
-            for first in range(0, data.size, _PIECE_BYTES):
-                file.write(data[first : first + _PIECE_BYTES].data)
+            for piece in rows.pieces(np.ascontiguousarray(part)):
+                file.write(piece.data)

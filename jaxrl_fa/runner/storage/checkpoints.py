@@ -19,7 +19,8 @@ from jaxrl_fa.runner.storage import archive, format_1
 _MEMBERS = "runs.json"
 _NAME = re.compile(r"(\d+)(?:-done-at-(\d+))?(?:\.npz)?")
 
-Arrays = dict[str, np.ndarray]
+# NumPy arrays, but for the large parts of the learners' states, which are `Rows`.
+Arrays = dict[str, Any]
 
 
 class Checkpoint(NamedTuple):
@@ -32,7 +33,9 @@ class Checkpoint(NamedTuple):
     def read(self, prefix: str | tuple[str, ...] = "") -> Arrays:
         """The arrays whose names start with `prefix`."""
         try:
-            return (format_1 if self.path.is_dir() else archive).load(self.path, prefix)
+            if self.path.is_dir():
+                return format_1.load(self.path, prefix)
+            return archive.load(self.path, prefix, lazy="run.state")
         except MemoryError:
             raise
         except Exception as error:  # zip, zlib, NumPy and orbax each have their types for damage
