@@ -1,6 +1,7 @@
 """Saved work survives odd paths, stopped requests, damage and full disks."""
 
 import resource
+import tracemalloc
 import zipfile
 
 import filelock
@@ -10,11 +11,12 @@ import pytest
 import xarray as xr
 
 import jaxrl_fa as fa
+from jaxrl_fa.control import dqn
 from jaxrl_fa.prediction import td0
 from jaxrl_fa.runner.execution import wave
-from jaxrl_fa.runner.planning import cgroups, devices
-from jaxrl_fa.runner.storage import archive
-from tests.support import sweep
+from jaxrl_fa.runner.planning import cgroups, devices, placement
+from jaxrl_fa.runner.storage import archive, rows
+from tests.support import assert_close, sweep
 
 WALK = td0, td0.Config(fa.Linear(fa.features.OneHot(19)), step_size=0.1), "RandomWalk19"
 WEIGHTS = {"w": lambda state: state.params}
@@ -34,20 +36,6 @@ def stop(out, chunks=1, **options):
 
     with pytest.raises(KeyboardInterrupt):
         walk(out, checkpoint_seconds=0, callback=interrupt, **options)
-
-
-@pytest.fixture
-def resumed_from(monkeypatch):
-    """The step at which each wave is taken up; 0 for one that starts."""
-    steps, chunks = [], wave.Wave.chunks
-
-    def noting(self):
-        steps.append(int(self.table.steps[self.rows].max()))
-        return chunks(self)
-
-    monkeypatch.setattr(wave.Wave, "chunks", noting)
-    monkeypatch.setattr(wave, "_CHUNK_SECONDS", 0)
-    return steps
 
 
 def assert_states_match_results(out):
@@ -93,10 +81,12 @@ def test_a_request_that_ends_just_where_another_was_stopped(tmp_path, resumed_fr
     assert_states_match_results(tmp_path)
 
 
-def test_a_stopped_request_for_more_episodes_binds_nothing(tmp_path):
-    walk(tmp_path, episodes=1)
+def test_a_stopped_request_for_more_episodes_binds_nothing(tmp_path, resumed_from):
+    first = walk(tmp_path, episodes=1)
     stop(tmp_path, chunks=2, episodes=10**5)
     xr.testing.assert_identical(walk(tmp_path, episodes=2), walk(episodes=2))
+    end = first.episode_length.max()
+    assert resumed_from == [0, end, end, 0]
     assert_states_match_results(tmp_path)
 
 
@@ -111,9 +101,20 @@ def test_a_stopped_request_for_more_seeds_binds_nothing(tmp_path, resumed_from):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_history_of_running_stopping_and_damage_gives_the_right_numbers(seed, tmp_path):
-    rng, finished = np.random.default_rng(seed), 0
+def test_any_history_of_running_stopping_and_damage_gives_the_right_numbers(
+    seed, tmp_path, monkeypatch
+):
+    rng, finished, found = np.random.default_rng(seed), 0, None
     truth = walk(seeds=4, steps=6000, points=60)
+    chunks = wave.Wave.chunks
+
+    def never_repeating_finished_work(self):
+        if found is not None:
+            is_old = np.isin(self.plan.members(self.rows)[1], found.seed)
+            assert (self.table.steps[self.rows[is_old]] >= finished).all()
+        return chunks(self)
+
+    monkeypatch.setattr(wave.Wave, "chunks", never_repeating_finished_work)
     for _ in range(6):
         steps = finished + 100 * rng.integers(3, 10)
         request = {"seeds": rng.integers(1, 5), "steps": steps, "points": steps // 100}
@@ -179,8 +180,10 @@ def test_an_export_to_a_full_disk_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_arrays_of_any_kind_are_saved_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "_PIECE_BYTES", 64)
+@pytest.mark.parametrize("lazy", [(), ""])
+def test_arrays_of_any_kind_are_saved_in_parts(lazy, tmp_path, monkeypatch):
+    monkeypatch.setattr(rows, "PIECE_BYTES", 64)
+    monkeypatch.setattr(archive, "_LARGE_BYTES", 0)
     arrays = {
         "run['a/b as c']": [np.arange(30.0).reshape(15, 2).T, np.ones((1, 15))],
         "empty": [np.zeros((2, 0))],
@@ -188,11 +191,37 @@ def test_arrays_of_any_kind_are_saved_in_parts(tmp_path, monkeypatch):
         "half": [np.array([1.5, -2], jnp.bfloat16)],
     }
     archive.save(tmp_path / "a.npz", arrays)
-    for name, found in archive.load(tmp_path / "a.npz").items():
-        expected = np.concatenate(arrays.pop(name))
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert found.tobytes() == expected.tobytes()
+    for name, found in archive.load(tmp_path / "a.npz", lazy=lazy).items():
+        whole = np.concatenate(arrays.pop(name))
+        for index in slice(None), np.int64(1), np.array([0, 1, 1]), np.array([1, 0]):
+            part, expected = found[index], whole[index]
+            assert (part.dtype, part.shape) == (expected.dtype, expected.shape)
+            assert part.tobytes() == expected.tobytes()
     assert not arrays
+
+
+def test_large_states_are_never_all_in_memory_twice(tmp_path, resumed_from, monkeypatch):
+    """A sweep that fitted would otherwise be killed each time that it resumed."""
+    config = dqn.Config(fa.Neural(fa.networks.MLP((4,))), replay_capacity=2**20, learning_starts=0)
+    task = dqn, config, "CartPole-v1"
+    monkeypatch.setattr(placement, "wave_size", lambda _, runs, __: runs)
+    monkeypatch.setattr(placement, "_VMAP_WEIGHT_BYTES", 0)  # a run to a block, as on Atari
+    monkeypatch.setattr(archive, "_LARGE_BYTES", 2**20)
+    monkeypatch.setattr(rows, "PIECE_BYTES", 2**16)
+    sweep(*task, seeds=8, steps=50, points=1, out=tmp_path, device="cpu")
+    with zipfile.ZipFile(next(tmp_path.rglob("*.npz"))) as saved:
+        size = sum(member.file_size for member in saved.infolist())
+
+    tracemalloc.start()  # it sees NumPy's memory, and not the device's
+    try:
+        found = sweep(*task, seeds=8, steps=100, points=2, out=tmp_path, device="cpu")
+        state = fa.load_state(tmp_path, *task, seed=7)
+        assert tracemalloc.get_traced_memory()[1] < 0.75 * size
+    finally:
+        tracemalloc.stop()
+    xr.testing.assert_identical(found, sweep(*task, seeds=8, steps=100, points=2, device="cpu"))
+    assert resumed_from == [0, 50, 0]
+    assert_close(state, fa.train(*task, seed=7, steps=100, device="cpu"))
 
 
 @pytest.mark.parametrize(
