@@ -55,5 +55,6 @@ def ascend(
         return vectors.add(params, direction, step_size * error), opt_state
     gradient = vectors.add(vectors.zeros_like(params), direction, -error)
     gradient, params = xla.finished((gradient, params))
-    updates, opt_state = _build(optimizer, step_size).update(gradient, opt_state, params)
+    update = xla.with_reciprocals(_build(optimizer, step_size).update)
+    updates, opt_state = update(gradient, opt_state, params)
     return optax.apply_updates(params, updates), opt_state

@@ -6,17 +6,18 @@ as the loop holds only operations that its plain code generator knows. This is t
 that uses it, and results do not depend on it.
 """
 
-import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
-from threadpoolctl import threadpool_limits
 
+from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
 from jaxrl_fa._xla.jaxprs import equations
 from jaxrl_fa._xla.ordering import LARGE
+from jaxrl_fa._xla.target import target
 
 _KNOWN = frozenset(
     """
@@ -34,15 +35,10 @@ _KNOWN = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_LAPACK = frozenset(
-    """
-    cholesky eig eigh geqp3 geqrf hessenberg householder_product lu ormqr qr schur svd
-    triangular_solve tridiagonal tridiagonal_solve
-    """.split()  # noqa: SIM905
-)
-
 # Above this many multiplications, a product of two matrices is faster in a library.
 _SMALL_PRODUCT = 2048
+
+_PRODUCTS_ONLY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
 
 LEAST_MAPPED_RUNS = 2
 """XLA unrolls a `lax.map` over one run, and may then round differently."""
@@ -53,30 +49,43 @@ def fits(jaxpr: core.Jaxpr) -> bool:
     return all(map(_fits, equations(jaxpr, "cpu")))
 
 
-def options(fused: bool, keep_barriers: bool) -> dict[str, Any]:
-    """The CPU compiler's options for a loop."""
+def options(fused: bool, keep_barriers: bool, round_as_vmap: bool) -> dict[str, Any]:
+    """The CPU compiler's options for a loop.
+
+    Args:
+        round_as_vmap: give a run the same bits with and without `vmap`.
+    """
     if fused:  # calls to the YNNPACK library cannot be part of a kernel
         return {"xla_cpu_experimental_ynn_fusion_type": ""}
     # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
+    chosen = {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
+    # XLA would give a sum to YNNPACK once the whole batch of runs is large.
+    return chosen | (
+        {"xla_cpu_experimental_ynn_fusion_type": _PRODUCTS_ONLY} if round_as_vmap else {}
+    )
+
+
+def with_reciprocals(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` itself, but that it multiplies by 1 / c where it would divide an array by a number c.
+
+    XLA does that under `vmap` only, so an optimiser would round differently there.
+    """
+
+    def apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
+        if equation.primitive.name == "jit":
+            return evaluate(equation.params["jaxpr"], inputs, apply)
+        if equation.primitive.name == "div":
+            x, divisor = map(jnp.asarray, inputs)
+            if x.ndim and not divisor.ndim and jnp.issubdtype(x.dtype, jnp.floating):
+                return [x * (1 / divisor)]
+        return bind(equation.primitive, inputs, equation.params)
+
+    return interpreted(function, apply) if target.value.cpu_loop else function
 
 
 def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
     """XLA makes a kernel of any loop over under 1 kB, and aborts if a barrier is left in it."""
     return not any(map(_may_be_small_barrier, equations(jaxpr, "cpu")))
-
-
-def factorises(jaxpr: core.Jaxpr) -> bool:
-    """Whether the program calls LAPACK, which rules out `vmap`.
-
-    A batched call waits for XLA's thread pool from inside it, so one on each core is a deadlock.
-    """
-    return any(equation.primitive.name in _LAPACK for equation in equations(jaxpr, "cpu"))
-
-
-def one_thread_each(factorises: bool) -> contextlib.AbstractContextManager[Any]:
-    """For running loops on all cores, where LAPACK's own threads would fight them."""
-    return threadpool_limits(1, "blas") if factorises else contextlib.nullcontext()
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:

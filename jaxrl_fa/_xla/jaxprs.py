@@ -36,6 +36,15 @@ def callbacks(jaxpr: core.Jaxpr) -> tuple[Any, ...]:
     )
 
 
+def host_functions(jaxpr: core.Jaxpr) -> list[Any]:
+    """The Python functions whose results a program uses, as they were given to JAX."""
+    return [
+        equation.params["callback"].callback_func
+        for equation in equations(jaxpr, "cpu")
+        if equation.primitive.name in ("pure_callback", "io_callback") and equation.outvars
+    ]
+
+
 def size(jaxpr: core.Jaxpr) -> int:
     """How many operations a program has."""
     return sum(1 for _ in equations(jaxpr, "cuda"))

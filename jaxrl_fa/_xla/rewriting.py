@@ -15,6 +15,8 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
+
 _MOST_TERMS = 6
 # A game's screen is this small, and a buffer, which a write must not pass over, is longer.
 _MOST_ENTRIES, _LONGEST_SIDE = 1024, 32
@@ -30,42 +32,20 @@ _REDUCTIONS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
 
 def in_fewer_kernels(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` itself, but for the order of additions. Its loops and branches are left alone."""
-
-    def rewritten(*args: Any) -> Any:
-        program, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
-        results = _evaluate(program, jax.tree.leaves(args))
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-    return rewritten
-
-
-def _evaluate(program: core.ClosedJaxpr, args: list[Any]) -> list[Any]:
-    jaxpr = program.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *args], strict=True))
-
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-    for equation in jaxpr.eqns:
-        with equation.ctx.manager:
-            results = _apply(equation, list(map(read, equation.invars)))
-        values.update(zip(equation.outvars, results, strict=True))
-    return list(map(read, jaxpr.outvars))
+    return interpreted(function, _apply)
 
 
 def _apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
     primitive, params = equation.primitive, equation.params
     if primitive.name == "jit":
-        return _evaluate(params["jaxpr"], inputs)
+        return evaluate(params["jaxpr"], inputs, _apply)
     result: Any = None
     if primitive.name in _REDUCTIONS:
         result = _reduce(_REDUCTIONS[primitive.name], jnp.asarray(inputs[0]), params["axes"])
     elif primitive.name == "scatter":
         array, indices, updates = map(jnp.asarray, inputs)
         result = _write(array, indices, updates, params["dimension_numbers"], params["mode"])
-    if result is None:
-        result = primitive.bind(*inputs, **primitive.get_bind_params(params))
-    return result if primitive.multiple_results else [result]
+    return bind(primitive, inputs, params) if result is None else [result]
 
 
 def _reduce(combine: Callable[..., jax.Array], x: Any, axes: tuple[int, ...]) -> jax.Array | None:

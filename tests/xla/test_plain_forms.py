@@ -114,3 +114,11 @@ def test_ordering_changes_no_number(weight):
 
     value = jnp.full(2000, weight), jnp.arange(2000.0)
     assert_same(scaling_last(step)(value), step(value))
+
+
+def test_with_reciprocals_divides():
+    def divide(x, c):
+        return x / c, c / x, jax.jit(jnp.divide)(x, 4.0), x.astype(int) // 2
+
+    with target(Target(cpu_loop=True)):
+        assert_close(xla.with_reciprocals(divide)(BOARD, 3.0), divide(jnp.array(BOARD), 3.0))

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa._xla import cpu
+from jaxrl_fa._xla import lapack
 from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.loop.program import as_number
 from jaxrl_fa.runner.loop.run import Run
@@ -78,7 +78,7 @@ class Wave:
         """Run to the end, and pause after each chunk."""
         turns = _FIRST_TURNS
         with (
-            cpu.one_thread_each(self.program.factorises),
+            lapack.one_thread_each(self.program.factorises),
             ThreadPoolExecutor(len(self._workers)) as pool,
         ):
             while blocks := [

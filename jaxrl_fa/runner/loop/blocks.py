@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl_fa._xla import cpu, gpu
+from jaxrl_fa._xla import cpu, gpu, lapack
 from jaxrl_fa.runner.loop import chunk
 from jaxrl_fa.runner.loop.drivers import Driver, InStretches, StepByStep
 from jaxrl_fa.runner.loop.program import Program
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
         fused: the steps between pauses are one CPU kernel.
         in_stretches: it has the loop for accelerators.
         spare: the places that are left as padding.
+        may_vmap: on a CPU, other numbers of these runs go side by side, and must round alike.
     """
 
     runs: int
@@ -30,6 +31,7 @@ class Layout(NamedTuple):
     fused: bool = False
     in_stretches: bool = False
     spare: int = 0
+    may_vmap: bool = False
 
 
 class Code(NamedTuple):
@@ -60,6 +62,10 @@ class _Key:
 def _code(key: _Key) -> Code:
     program, layout, driver = key.program, key.layout, key.driver
     structure = jax.tree.structure(program.run)
+
+    def safe(function: Callable[..., Any]) -> Callable[..., Any]:
+        may_deadlock = program.factorises and not layout.in_stretches
+        return lapack.one_matrix_at_a_time(function) if may_deadlock else function
 
     def each_run(function: Callable[..., Any], *block: Any) -> Any:
         if layout.runs == 1:
@@ -95,9 +101,10 @@ def _code(key: _Key) -> Code:
         goal = chunk.Goal(*(placed(shape, np.int32) for shape in ((), (), (), (program.slots,))))
         options = {}
         if device.platform == "cpu":
-            options = cpu.options(layout.fused, program.keeps_barriers and not layout.in_stretches)
+            keep_barriers = program.keeps_barriers and not layout.in_stretches
+            options = cpu.options(layout.fused, keep_barriers, layout.may_vmap)
         elif device.platform == "gpu":
             options = gpu.options(isinstance(driver, InStretches) and driver.unroll > 1)
-        return jax.jit(advance, donate_argnums=0).lower(block, goal).compile(options)
+        return jax.jit(safe(advance), donate_argnums=0).lower(block, goal).compile(options)
 
-    return Code(jax.jit(start), advance_on)
+    return Code(jax.jit(safe(start)), advance_on)

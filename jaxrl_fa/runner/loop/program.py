@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa import checks
-from jaxrl_fa._xla import cpu, jaxprs
+from jaxrl_fa._xla import cpu, jaxprs, lapack
 from jaxrl_fa._xla.ordering import scaling_last
 from jaxrl_fa._xla.target import Range, Target, known_ranges, target
+from jaxrl_fa.learner import ReplayState
 from jaxrl_fa.runner.loop.drivers import InStretches
 from jaxrl_fa.runner.loop.learners import check_stable
 from jaxrl_fa.runner.loop.run import Experiment, Run
@@ -32,6 +33,7 @@ class Program:
         point: the shapes of the values at one point.
         fingerprint: a hash of all that a run computes, on any device.
         identity: equal for programs that can share compiled code.
+        host_functions: the Python functions whose results it uses as it runs.
         numbers_computed: a rough measure of the work in one step of one run.
         fits_kernel: whether its steps can be one CPU kernel.
         factorises: whether it calls LAPACK.
@@ -64,10 +66,13 @@ class Program:
         self.fingerprint = jaxprs.fingerprint(*(traced.jaxpr for traced in traces))
         # What a host callback computes is not in the trace, so code is shared only with its like.
         callbacks = tuple(jaxprs.callbacks(traced.jaxpr.jaxpr) for traced in traces)
+        self.host_functions = [
+            f for each in traces for f in jaxprs.host_functions(each.jaxpr.jaxpr)
+        ]
         self.identity = self.fingerprint, callbacks, self.by_episodes
         self.numbers_computed = jaxprs.numbers_computed(stepped.jaxpr.jaxpr)
         self.fits_kernel = cpu.fits(stepped.jaxpr.jaxpr)
-        self.factorises = any(cpu.factorises(each.jaxpr.jaxpr) for each in traces)
+        self.factorises = any(lapack.is_called(each.jaxpr.jaxpr) for each in traces)
         self.keeps_barriers = all(cpu.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
         self._steps_on_host = bool(jaxprs.callbacks(stepped.jaxpr.jaxpr))
 
@@ -81,6 +86,10 @@ class Program:
     @property
     def is_linear(self) -> bool:
         return getattr(getattr(self._configs[0], "approximator", None), "is_linear", False)
+
+    @property
+    def keeps_replay(self) -> bool:
+        return isinstance(self.run.state, ReplayState)
 
     @property
     def num_envs(self) -> int:

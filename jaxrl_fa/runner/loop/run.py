@@ -18,7 +18,7 @@ from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.sums import Sum
-from jaxrl_fa.transition import Obs, Transition
+from jaxrl_fa.transition import Obs, Transition, for_jax
 
 
 class Keys(NamedTuple):
@@ -130,10 +130,10 @@ class Experiment:
         def interact(t: jax.Array, env_state: Any, obs: Obs, action: jax.Array) -> Any:
             out = self.env.step(nth_key(keys.step, t), env_state, action)
             transition = Transition(
-                obs=obs,
+                obs=for_jax(obs),  # a tuple is joined here, before it has an axis of environments
                 action=action,
                 reward=out.reward,
-                next_obs=out.obs,
+                next_obs=for_jax(out.obs),
                 next_action=act(run.state, nth_key(keys.act, t), out.obs)
                 if self.looks_ahead
                 else None,

@@ -51,15 +51,20 @@ def layout(program: Program, runs: int, workers: Workers, in_step: bool = True) 
     # A CPU is fastest on one run at a time if the loop is one kernel. If not, `vmap` shares the
     # cost of each launch while the weights stay in cache, unless runs would wait for each other.
     width = _VMAP_WEIGHT_BYTES // max(program.weight_bytes * program.num_envs, 1)
-    fused, together = program.fits_kernel, in_step and not program.by_episodes
-    vmapped = not fused and together and width > 1 and not program.factorises
+    fused = program.fits_kernel
+    # Rollouts are wide already, and their returns would round differently under `vmap`.
+    has_rollouts = program.num_envs > 1 and not program.keeps_replay
+    may_vmap = width > 1 and not (
+        fused or program.by_episodes or program.factorises or has_rollouts
+    )
+    vmapped = may_vmap and in_step
     most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(program.run))
     blocks = len(workers) * math.ceil(runs / (len(workers) * max(most, 1)))
     size = math.ceil(runs / blocks)
     least = cpu.LEAST_MAPPED_RUNS
     if size < least and least * size_in_bytes(program.run) <= _BLOCK_BYTES:
-        return Layout(least, vmapped=False, fused=fused, spare=least - size)
-    return Layout(size, vmapped and size > 1, fused)
+        return Layout(least, vmapped=False, fused=fused, spare=least - size, may_vmap=may_vmap)
+    return Layout(size, vmapped and size > 1, fused, may_vmap=may_vmap)
 
 
 def accelerator_layout(runs: int, workers: Workers) -> Layout:
