@@ -82,8 +82,9 @@ def sweep(
 
     Returns:
         A Dataset over the grid's names, `seed`, and `episode` or `step`. It holds
-        `episode_return`, `episode_length`, `diverged`, and what was measured and tracked. What
-        was not observed is NaN, so take means with `skipna=False`.
+        `episode_return`, `episode_length`, `diverged`, what was measured and tracked, and with
+        `steps` the sums that `fa.analysis.scores` reads. What was not observed is NaN, so take
+        means with `skipna=False`.
     """
     # The folder stays claimed until every process has saved.
     with contextlib.ExitStack() as claim, together() as team:

@@ -17,6 +17,7 @@ from jaxrl_fa.runner.planning import hosts
 from jaxrl_fa.runner.planning.plan import FORMAT, Plan
 from jaxrl_fa.runner.storage import archive
 from jaxrl_fa.runner.storage.checkpoints import Checkpoints
+from jaxrl_fa.runner.storage.probes import probes_of
 from jaxrl_fa.runner.storage.records import changes, differences, record_of
 from jaxrl_fa.runner.storage.table import check_size
 
@@ -85,6 +86,7 @@ class Folder:
             check_size(plan.runs, len(plan.budget.marks), plan.point)
             new |= {
                 "backend": str(plan.workers),
+                "probes": old["probes"] if old else probes_of(plan),
                 "seeds": plan.seeds.tolist(),
                 "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
             }

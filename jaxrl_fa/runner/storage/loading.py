@@ -14,7 +14,7 @@ from jaxrl_fa.runner.loop.program import as_number
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.grid import describe
 from jaxrl_fa.runner.planning.plan import rows_of
-from jaxrl_fa.runner.storage import checkpoints, folder, records, settings
+from jaxrl_fa.runner.storage import checkpoints, folder, probes, records, settings
 from jaxrl_fa.runner.storage.table import Table
 
 
@@ -42,16 +42,8 @@ def load_state(
     """
     source = folder.Folder(path)
     record = _record_of(source)
-    numbers = settings.find(record, config)
-    if len(numbers) != 1:
-        found = records.differences("config", record["config"], describe(config))
-        raise checks.InputError(
-            f"{len(numbers)} settings in {source.path} have this config; its grid is "
-            f"{dict(record['grid'])}" + "".join(f"; {difference}" for difference in found)
-        )
     env, key = envs.make(env), jax.random.key(0)
-    if (learner_name(learner), env.name) != (record["learner"], record["env"]):
-        raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
+    setting = _find_setting(source, record, learner, config, env)
     like = jax.eval_shape(
         lambda: first_state(batches.online(learner), config, env, key, env.reset(key)[1])
     )
@@ -60,8 +52,30 @@ def load_state(
     given = dict(zip(names, map(as_number, jax.tree.leaves(config)), strict=True))
 
     seed = checks.whole("seed", seed, most=2**32 - 1)
-    saved = _saved_state(source, record, numbers[0], seed)
+    saved = _saved_state(source, record, setting, seed)
     return batches.unwrap(_restore(like, given | saved))
+
+
+def _find_setting(
+    source: folder.Folder, record: dict[str, Any], learner: Any, config: Any, env: envs.Env
+) -> int:
+    if (learner_name(learner), env.name) != (record["learner"], record["env"]):
+        raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
+    named = settings.find(record, config)
+    numbers = named and probes.matching(record, named, probes.probe(learner, config, env))
+    if named and not numbers:
+        raise checks.InputError(
+            f"this config's approximator gives other values than the one saved in {source.path}, "
+            "so the saved weights do not suit it; a function or module in it has been redefined, "
+            "or the environment's observations or actions differ"
+        )
+    if len(numbers) != 1:
+        found = records.differences("config", record["config"], describe(config))
+        raise checks.InputError(
+            f"{len(numbers)} settings in {source.path} have this config; its grid is "
+            f"{dict(record['grid'])}" + "".join(f"; {difference}" for difference in found)
+        )
+    return numbers[0]
 
 
 def _saved_state(

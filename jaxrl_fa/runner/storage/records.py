@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl_fa.runner.planning.plan import Plan
+from jaxrl_fa.runner.storage import host_code
 from jaxrl_fa.runner.storage.settings import config_hash
 
 _MUST_MATCH = ("learner", "env", "protocol", "config", "grid", "axis", "step_limit", "variables")
@@ -20,6 +21,7 @@ def record_of(plan: Plan) -> dict[str, Any]:
     computation = hashlib.sha256()
     for program, settings in plan.programs:
         computation.update(program.fingerprint.encode() + settings.tobytes())
+        computation.update(host_code.fingerprint(program.host_functions))
     for leaf in jax.tree.leaves(plan.grid.configs):
         computation.update(np.asarray(leaf).tobytes())
     attrs = plan.attrs()
@@ -51,8 +53,9 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     if found or old["computation"] == new["computation"]:
         return found
     return [
-        "the computation has changed: the code of the learner, environment, policy or a measure, "
-        "or the precision or a library version (fa.load and fa.load_state still open it)",
+        "the computation has changed: the code of the learner, environment, policy, a measure "
+        "or a host callback, the data that it names, or the precision or a library version "
+        "(fa.load and fa.load_state still open it)",
         *differences("versions", old["versions"], new["versions"]),
     ]
 
