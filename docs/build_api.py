@@ -6,7 +6,7 @@ from typing import Annotated, get_args, get_origin
 
 import pdoc
 
-from jaxrl_fa.settings import Settings, fields_of
+from jaxrl_fa._config.settings import Settings, fields_of
 
 
 def bare(annotation):

@@ -9,12 +9,14 @@ from . import networks as networks
 from . import policies as policies
 from . import prediction as prediction
 from . import presets as presets
-from . import randomness as randomness
 from . import replay as replay
 from . import returns as returns
 from . import schedules as schedules
 from . import traces as traces
 from . import vectors as vectors
+from ._config.checks import InputError as InputError
+from ._config.settings import Settings as Settings
+from ._numerics import randomness as randomness
 from .approximators import ActionInput as ActionInput
 from .approximators import Afterstates as Afterstates
 from .approximators import Approximator as Approximator
@@ -23,8 +25,9 @@ from .approximators import Masked as Masked
 from .approximators import NearestNeighbours as NearestNeighbours
 from .approximators import Neural as Neural
 from .approximators import Regressor as Regressor
-from .checks import InputError as InputError
 from .envs.playing import collect as collect
+from .protocols import Controller as Controller
+from .protocols import Learner as Learner
 from .runner.evaluation import evaluate as evaluate
 from .runner.evaluation import greedy_return as greedy_return
 from .runner.storage.loading import load as load

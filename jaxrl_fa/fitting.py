@@ -9,7 +9,9 @@ import numpy as np
 import optax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, eager, learner, linear_systems, optimizers
+from jaxrl_fa import learner, optimizers
+from jaxrl_fa._config import checks, eager
+from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import FeatureMap, matrix
 from jaxrl_fa.schedules import Schedule

@@ -7,7 +7,8 @@ import jax
 import optax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, vectors
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks
 from jaxrl_fa.vectors import Vector
 
 Optimizer = str | Callable[..., optax.GradientTransformation]

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxrl_fa import randomness
+from jaxrl_fa._numerics import randomness
 
 
 def is_greedy(q: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.transition import Transition
 
 Steps = ArrayLike | Sequence[Any]

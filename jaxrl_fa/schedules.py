@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
-from jaxrl_fa.settings import LEAF, Settings
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import LEAF, Settings
 
 _Value = Annotated[float, checks.non_negative, LEAF]
 _Steps = Annotated[float, checks.positive, LEAF]

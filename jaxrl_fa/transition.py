@@ -1,5 +1,6 @@
 """One step of experience, the only thing that a learner is ever given."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 Obs = Any
 """An observation: an array, or a dict or dataclass of arrays."""
@@ -25,6 +26,8 @@ class Transition(struct.PyTreeNode, kw_only=True):
         action: A, for control.
         next_action: A′, for learners that declare `needs_next_action`.
         ratio: ρ = π(A|S) / b(A|S), for off-policy prediction.
+        discount: from 0 to 1, a factor on γ for this step alone; None is 1.
+        extras: arrays by name, for a rule or a target of your own.
     """
 
     obs: Obs
@@ -35,6 +38,8 @@ class Transition(struct.PyTreeNode, kw_only=True):
     action: Any = None
     next_action: Any = None
     ratio: Any = None
+    discount: Any = None
+    extras: Mapping[str, Any] | None = None
 
     @property
     def done(self) -> jax.Array:

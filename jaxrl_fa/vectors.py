@@ -12,7 +12,7 @@ from jax.extend.core import get_opaque_trace_state
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 Vector = Any
 

@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 import jaxrl_fa as fa
-from jaxrl_fa.envs import atari
+from jaxrl_fa.envs.adapters import atari
 
 STEPS, PAUSE = 400, 100
 TIME_LIMIT = 300  # so that each play includes a restart, on a console that has been used

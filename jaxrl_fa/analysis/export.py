@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.storage.archive import replacing
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
-from jaxrl_fa import checks, envs
+from jaxrl_fa import envs
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.evaluation import greedy_policy
 
 _SIDE = 336

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.stats
 import xarray as xr
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 _RESAMPLES = 2000
 _FEW_SEEDS = 10

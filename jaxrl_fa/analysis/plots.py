@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.analysis import intervals, labels, runs
 from jaxrl_fa.analysis.selection import sensitivity
 

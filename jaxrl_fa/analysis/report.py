@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.analysis import labels, plots, runs, selection
 from jaxrl_fa.runner.storage.archive import write_text
 

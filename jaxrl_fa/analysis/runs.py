@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.loop import episodes
 
 _OF_THE_POLICY = "reward_per_step", "episode_return", "episode_length"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.analysis import runs
 from jaxrl_fa.analysis.intervals import confidence_interval
 

@@ -9,7 +9,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from jaxrl_fa import checks, envs
+from jaxrl_fa import envs, protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.analysis.plots import axes
 
 _RESOLUTION = 100
@@ -48,7 +49,7 @@ def plot_policy(
     ax: Axes | None = None,
 ) -> Axes:
     """The greedy action at each point; white where several tie."""
-    if not hasattr(learner, "act"):
+    if not protocols.is_controller(learner):
         raise checks.InputError("only a control learner has a policy to plot")
     ax = axes(ax)
     x, y, q = _predictions(learner, state, env, dimensions, ax)

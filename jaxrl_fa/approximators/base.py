@@ -9,8 +9,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, vectors
-from jaxrl_fa.settings import Settings
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import Settings
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse, Vector
 
@@ -60,6 +61,14 @@ class Approximator(Settings):
     ) -> Vector | None:
         """Weights fitted to a batch in one go, or None if only gradient steps can do that."""
         return None
+
+    def draws_noise(self, obs: Obs) -> bool:
+        """Whether its values depend on random numbers, for observations of this shape and type."""
+        return False
+
+    def with_noise(self, params: Vector, key: jax.Array) -> Vector:
+        """What to pass in place of `params` for values and gradients under one draw of the noise."""
+        return params
 
     def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
         """What can leave an observation without values, in words, and whether it does."""

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, eager, linear_systems, vectors
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks, eager
+from jaxrl_fa._config.settings import constant
+from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import base as feature_maps
-from jaxrl_fa.settings import constant
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse, Vector
 

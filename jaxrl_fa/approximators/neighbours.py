@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, vectors
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import constant
 from jaxrl_fa.approximators.base import Action
 from jaxrl_fa.approximators.linear import OverFeatures
-from jaxrl_fa.settings import constant
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse
 

@@ -8,10 +8,10 @@ import flax.errors
 import flax.linen as nn
 import jax
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import hashable
 from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.networks import defaults
-from jaxrl_fa.settings import hashable
 from jaxrl_fa.transition import Obs, as_arrays
 from jaxrl_fa.vectors import Vector
 

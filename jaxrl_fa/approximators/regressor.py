@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.transition import Obs, flatten
 

@@ -13,7 +13,7 @@ from typing import Any, cast
 import platformdirs
 import tyro
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 
 def train() -> None:
@@ -34,7 +34,8 @@ def demo(out: Path = Path("runs/demo.png")) -> None:
 
 def list_() -> None:
     """List the learners and the environments."""
-    from jaxrl_fa import catalogue, envs
+    from jaxrl_fa import envs
+    from jaxrl_fa.presets import catalogue
 
     print("Learners:")
     for name in catalogue.modules():

@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import tyro
 
-from jaxrl_fa import catalogue, checks, schedules
-from jaxrl_fa.settings import fields_of
+from jaxrl_fa import schedules
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import fields_of
+from jaxrl_fa.presets import catalogue
 
 Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_behavior_hint="")]
 

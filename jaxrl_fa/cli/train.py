@@ -7,9 +7,11 @@ from typing import Any
 import jax
 
 import jaxrl_fa as fa
-from jaxrl_fa import catalogue, checks
+from jaxrl_fa import protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.cli import output
+from jaxrl_fa.presets import catalogue
 from jaxrl_fa.runner.planning import grid as grids
 
 _SAMPLE = {"states": 200, "rollouts": 20, "step_limit": 10_000}
@@ -48,8 +50,8 @@ def run(argv: Sequence[str]) -> None:
 
 
 def _environment(learner: Any, options: flags.Options) -> Any:
-    default = "CartPole-v1" if hasattr(learner, "act") else "RandomWalk1000"
-    name = options.env or ("AccessControl" if getattr(learner, "is_continuing", False) else default)
+    default = "CartPole-v1" if protocols.is_controller(learner) else "RandomWalk1000"
+    name = options.env or ("AccessControl" if protocols.is_continuing(learner) else default)
     protocol = options.protocol
     if options.preset is not None and protocol is None and name.upper().startswith("ALE/"):
         protocol = fa.presets.ATARI[
@@ -105,7 +107,7 @@ def _measures(
 ) -> dict[str, Any]:
     policy, behaviour = (text and flags.value(text) for text in (options.policy, options.behaviour))
     arguments: dict[str, Any] = {"policy": policy, "behaviour": behaviour, "measure": {}}
-    if not hasattr(learner, "act"):
+    if not protocols.is_controller(learner):
         gammas = {each.gamma for each in grids.Grid(config, grid).configs}
         each_gamma = [
             fa.presets.prediction_arguments(env, gamma, policy, behaviour)

@@ -5,7 +5,8 @@ from typing import Annotated
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, learner, schedules
+from jaxrl_fa import learner, schedules
+from jaxrl_fa._config import checks
 from jaxrl_fa.control import sarsa
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Gamma, StepSize

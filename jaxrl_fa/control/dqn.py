@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import optax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, learner, returns, schedules
+from jaxrl_fa import learner, returns, schedules
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import LEAF
 from jaxrl_fa.approximators.base import pick
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, NumEnvs, Optimizer, StepSize
 from jaxrl_fa.learner.replaying import LearningStarts, TrainPeriod
-from jaxrl_fa.settings import LEAF
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
 

@@ -5,7 +5,9 @@ from typing import Annotated
 import jax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, fitting, learner, linear_systems, randomness, returns
+from jaxrl_fa import fitting, learner, returns
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics import linear_systems, randomness
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Optimizer, StepSize
 from jaxrl_fa.transition import Obs, Transition

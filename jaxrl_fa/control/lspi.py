@@ -4,7 +4,9 @@ import functools
 
 import jax
 
-from jaxrl_fa import eager, learner, linear_systems, returns, vectors
+from jaxrl_fa import learner, returns, vectors
+from jaxrl_fa._config import eager
+from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.learner import State, act, predict
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector

@@ -10,12 +10,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, fitting, learner, randomness, returns, schedules, vectors
+from jaxrl_fa import fitting, learner, returns, schedules, vectors
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import LEAF
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa.control.q_learning import td_error
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, NumEnvs, Optimizer, StepSize
 from jaxrl_fa.replay import Ring
-from jaxrl_fa.settings import LEAF
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
 

@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_fa import checks, learner, returns, schedules, traces, vectors
+from jaxrl_fa import learner, returns, schedules, traces, vectors
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import LEAF
+from jaxrl_fa._numerics.sums import Moments
 from jaxrl_fa.approximators import Neural
 from jaxrl_fa.approximators.amounts import only_amounts
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, StepSize
-from jaxrl_fa.settings import LEAF
-from jaxrl_fa.sums import Moments
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]

@@ -1,7 +1,8 @@
-from . import game2048 as game2048
-from . import textbook as textbook
-from . import tic_tac_toe as tic_tac_toe
 from .base import Env as Env
-from .finite import FiniteMDP as FiniteMDP
+from .base import Outcome as Outcome
+from .games import game2048 as game2048
+from .games import tic_tac_toe as tic_tac_toe
 from .registry import make as make
 from .registry import names as names
+from .tasks import textbook as textbook
+from .tasks.finite import FiniteMDP as FiniteMDP

@@ -1,12 +1,13 @@
 """What the runner needs of an environment."""
 
 import abc
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.transition import Obs
 
 
@@ -80,3 +81,14 @@ class Env(abc.ABC):
 
     def __repr__(self) -> str:
         return f"<Env {self.name}, max_steps={self.max_steps}>"
+
+
+class GymnaxLike(Protocol):
+    """A gymnax environment, or a wrapper around one."""
+
+    @property
+    def step(self) -> Callable[..., tuple[Any, ...]]: ...
+
+
+EnvLike: TypeAlias = Env | GymnaxLike | str
+"""What `fa.envs.make` returns or accepts."""

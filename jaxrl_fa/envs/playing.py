@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics.randomness import nth_key
+from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import FixedPolicy, fixed_policy
 from jaxrl_fa.envs.registry import make
-from jaxrl_fa.randomness import nth_key
-from jaxrl_fa.sums import Sum
 from jaxrl_fa.transition import Obs, Transition
 
 STEP_LIMIT = 100_000

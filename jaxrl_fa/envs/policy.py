@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, policies
+from jaxrl_fa import policies
+from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.transition import Obs
 

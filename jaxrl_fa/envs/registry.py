@@ -7,10 +7,12 @@ from typing import Any
 
 import gymnax
 
-from jaxrl_fa import checks
-from jaxrl_fa.envs import atari, continuous, game2048, minatar, textbook, tic_tac_toe
+from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters import atari, minatar
+from jaxrl_fa.envs.adapters.options import from_options
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.envs.options import from_options
+from jaxrl_fa.envs.games import game2048, tic_tac_toe
+from jaxrl_fa.envs.tasks import continuous, textbook
 
 _OURS: dict[str, Callable[..., Any]] = {
     "RandomWalk19": textbook.random_walk_19,

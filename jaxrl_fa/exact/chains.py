@@ -11,10 +11,10 @@ import scipy.linalg
 import scipy.sparse
 from scipy.sparse import csgraph
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.envs.finite import FiniteMDP
 from jaxrl_fa.envs.policy import fixed_policy
+from jaxrl_fa.envs.tasks.finite import FiniteMDP
 
 MAX_UNSETTLED_STEPS = 10**6
 

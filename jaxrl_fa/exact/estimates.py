@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.transition import Obs, as_arrays
 

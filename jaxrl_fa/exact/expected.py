@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.exact.problem import Problem
 from jaxrl_fa.features import FeatureMap
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_fa import checks, linear_systems
-from jaxrl_fa.envs.finite import FiniteMDP
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.envs.registry import make
+from jaxrl_fa.envs.tasks.finite import FiniteMDP
 from jaxrl_fa.exact import chains, estimates
 from jaxrl_fa.features import FeatureMap, matrix
 

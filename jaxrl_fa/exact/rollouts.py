@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.envs import playing
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import fixed_policy

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental import checkify
 
-from jaxrl_fa import checks
-from jaxrl_fa.settings import Settings
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import Settings
 from jaxrl_fa.transition import Obs, as_arrays
 from jaxrl_fa.vectors import Sparse, dense
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.features.base import FeatureMap, Features, accepts, evaluate
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse

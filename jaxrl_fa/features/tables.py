@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import constant
 from jaxrl_fa.features.base import Features
-from jaxrl_fa.settings import constant
 from jaxrl_fa.transition import Obs, flatten
 from jaxrl_fa.vectors import Sparse
 

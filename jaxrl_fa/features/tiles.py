@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, randomness
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa.features.base import BoxFeatures
 from jaxrl_fa.features.combine import Concatenation, Subset
 from jaxrl_fa.transition import Obs

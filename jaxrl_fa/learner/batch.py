@@ -5,7 +5,7 @@ from typing import Annotated
 import jax
 import numpy as np
 
-from jaxrl_fa import checks, eager
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import ControlConfig, Regularization
 from jaxrl_fa.learner.state import BaseState

@@ -2,10 +2,11 @@
 
 from typing import Annotated, ClassVar
 
-from jaxrl_fa import checks, optimizers, traces
+from jaxrl_fa import optimizers, traces
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import LEAF, Settings
 from jaxrl_fa.approximators import base as approximators
 from jaxrl_fa.schedules import Schedule, or_schedule
-from jaxrl_fa.settings import LEAF, Settings
 from jaxrl_fa.transition import Obs
 
 Gamma = Annotated[float, checks.fraction, LEAF, "γ, the discount."]

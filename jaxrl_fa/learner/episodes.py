@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, returns
+from jaxrl_fa import returns
+from jaxrl_fa._config import checks
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import GradientConfig
 from jaxrl_fa.learner.state import State

@@ -12,7 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, eager, randomness, vectors
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks, eager
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.state import BaseState
 from jaxrl_fa.transition import Obs, Transition, as_arrays, for_jax

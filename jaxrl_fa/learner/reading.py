@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 
 NO_LEGAL_ACTION = "a state that is not terminal has no legal action"
@@ -19,7 +19,7 @@ def read(config: Any, transition: Transition) -> Transition:
             raise checks.InputError(f"this learner needs Transition.{name}, which is missing")
     reward = jnp.asarray(transition.reward, float)
     has_ratio = transition.ratio is not None and "action" not in config.needs
-    actions = {
+    actions: dict[str, Any] = {
         name: _as_action(config, getattr(transition, name), reward.shape)
         for name in ("action", "next_action")
         if name in config.needs
@@ -46,7 +46,7 @@ def _as_action(config: Any, action: Any, batch: tuple[int, ...]) -> jax.Array:
 def example(config: Any, obs: Obs) -> Transition:
     """A transition with the shapes and types of those that `read` gives, for building buffers."""
     action = config.approximator.action(0)
-    fields = {"reward": 0, "terminated": False, "truncated": False, "ratio": 1}
+    fields: dict[str, Any] = {"reward": 0, "terminated": False, "truncated": False, "ratio": 1}
     return read(
         config, Transition(obs=obs, next_obs=obs, action=action, next_action=action, **fields)
     )

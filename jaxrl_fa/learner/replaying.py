@@ -6,12 +6,14 @@ from typing import Annotated, Any, Self
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, randomness, schedules
+from jaxrl_fa import schedules
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import LEAF
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import GradientConfig
 from jaxrl_fa.learner.state import State
 from jaxrl_fa.replay import Replay
-from jaxrl_fa.settings import LEAF
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
 

@@ -10,7 +10,8 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, eager, optimizers, policies, schedules, vectors
+from jaxrl_fa import optimizers, policies, schedules, vectors
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa.approximators.base import Action
 from jaxrl_fa.learner import reading
 from jaxrl_fa.transition import Obs, Transition, as_arrays

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 
 class Conv(nn.Module):

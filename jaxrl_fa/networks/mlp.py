@@ -6,7 +6,7 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.networks import defaults
 from jaxrl_fa.networks.dense import dense
 from jaxrl_fa.transition import Obs, flatten

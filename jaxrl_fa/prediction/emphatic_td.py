@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, learner, traces, vectors
+from jaxrl_fa import learner, traces, vectors
+from jaxrl_fa._config import checks
 from jaxrl_fa.learner import predict
 from jaxrl_fa.learner.config import Lambda, StepSize
 from jaxrl_fa.prediction.td0 import td_error

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import jax
 
-from jaxrl_fa import checks, learner, schedules, vectors
+from jaxrl_fa import learner, schedules, vectors
+from jaxrl_fa._config import checks
 from jaxrl_fa.learner import predict
 from jaxrl_fa.learner.config import StepSize
 from jaxrl_fa.prediction.td0 import td_error

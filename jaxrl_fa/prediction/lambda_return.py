@@ -4,7 +4,8 @@ from typing import Annotated
 
 import jax
 
-from jaxrl_fa import checks, learner
+from jaxrl_fa import learner
+from jaxrl_fa._config import checks
 from jaxrl_fa.learner import EpisodeState as State
 from jaxrl_fa.learner import predict
 from jaxrl_fa.learner.config import Lambda

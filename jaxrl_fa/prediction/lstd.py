@@ -6,10 +6,11 @@ At λ = 1 it is least-squares Monte Carlo.
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import learner, linear_systems, returns, traces, vectors
+from jaxrl_fa import learner, returns, traces, vectors
+from jaxrl_fa._numerics import linear_systems
+from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.learner.config import Lambda, Regularization
 from jaxrl_fa.prediction.td0 import td_error
-from jaxrl_fa.sums import Sum
 from jaxrl_fa.transition import Obs, Transition
 
 __all__ = ["Config", "State", "init", "predict", "td_error", "update"]

@@ -5,7 +5,8 @@ from typing import Annotated, Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, learner, returns, vectors
+from jaxrl_fa import learner, returns, vectors
+from jaxrl_fa._config import checks
 from jaxrl_fa.learner import predict
 from jaxrl_fa.prediction.td0 import td_error
 from jaxrl_fa.replay.ring import storable

@@ -7,10 +7,12 @@ import jax
 import numpy as np
 from gymnax.environments import spaces
 
-from jaxrl_fa import checks, features, networks
+from jaxrl_fa import features, networks, protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.approximators import ActionInput, Approximator, Linear, Masked, Neural
-from jaxrl_fa.envs import game2048, textbook, tic_tac_toe
 from jaxrl_fa.envs.base import Env
+from jaxrl_fa.envs.games import game2048, tic_tac_toe
+from jaxrl_fa.envs.tasks import textbook
 from jaxrl_fa.learner import BatchConfig, LinearConfig
 
 KINDS = ("table", "tiles", "fourier", "radial", "identity", "network")
@@ -40,7 +42,7 @@ def example_obs(env: Env) -> Any:
 
 def build(learner: Any, env: Env, kind: str | None, candidates: int | None) -> Approximator:
     """An approximator of some kind, or of the kind that suits the learner and the environment."""
-    is_control = hasattr(learner, "act")
+    is_control = protocols.is_controller(learner)
     if is_control and env.num_actions is None:
         return _with_candidates(learner, env, kind, candidates)
     if candidates is not None:

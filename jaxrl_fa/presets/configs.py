@@ -6,14 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, envs, exact, vectors
+from jaxrl_fa import envs, exact, protocols, vectors
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import fields_of
 from jaxrl_fa.approximators import Approximator
-from jaxrl_fa.envs import playing, textbook
+from jaxrl_fa.envs import playing
 from jaxrl_fa.envs.base import Env
+from jaxrl_fa.envs.tasks import textbook
 from jaxrl_fa.learner import Config, EpisodeConfig
 from jaxrl_fa.presets import approximators, published
 from jaxrl_fa.schedules import DelayedLinear
-from jaxrl_fa.settings import fields_of
 from jaxrl_fa.transition import Obs
 
 _UNDISCOUNTED = ("RandomWalk19", "RandomWalk1000", "BoyanChain", "TicTacToe", "2048")
@@ -63,10 +65,12 @@ def config(
     defaults = _published(name, env, preset)
     if env.name in _UNDISCOUNTED:
         defaults["gamma"] = 1.0
-    if env.name == "2048" and hasattr(learner, "act"):
+    if env.name == "2048" and protocols.is_controller(learner):
         defaults["epsilon"] = 0.0
-    is_batch = getattr(learner, "is_batch", False)
-    is_online_control = hasattr(learner, "act") and not is_batch and name not in approximators.DEEP
+    is_batch = protocols.is_batch(learner)
+    is_online_control = (
+        protocols.is_controller(learner) and not is_batch and name not in approximators.DEEP
+    )
     if env.name == "MountainCar-v0" and is_online_control:
         defaults["epsilon"] = 0.0  # values start too high, which explores better than chance
     if env.name == "PuddleWorld" and is_batch:
@@ -142,7 +146,7 @@ def _published(name: str, env: Env, preset: str | None) -> dict[str, Any]:
 
 def _step_size(learner: Any, env: Env, approximator: Approximator) -> dict[str, Any]:
     """α = share / xᵀx (9.19)."""
-    is_control = hasattr(learner, "act")
+    is_control = protocols.is_controller(learner)
     share = _SHARES.get(approximators.short_name(learner), _ONE_STEP_SHARE)
     if not approximator.is_linear:
         return {"step_size": share / 300} | (

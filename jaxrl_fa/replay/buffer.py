@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
-from jaxrl_fa import checks, randomness
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa.replay.frames import Frames
 from jaxrl_fa.replay.ring import Ring
 from jaxrl_fa.transition import Transition, as_arrays

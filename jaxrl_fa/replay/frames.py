@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.replay.ring import storable
 
 

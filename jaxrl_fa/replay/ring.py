@@ -8,7 +8,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.transition import as_arrays
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks, envs, policies
+from jaxrl_fa import envs, policies, protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.playing import STEP_LIMIT, Choose, Faults, play_out, raise_any
 from jaxrl_fa.learner import BaseState, reading
@@ -18,7 +19,7 @@ from jaxrl_fa.transition import Obs
 
 def greedy_policy(learner: Any, state: Any, env: Env, epsilon: float = 0.0) -> Choose:
     """The ε-greedy policy of a control learner's state, which must suit the environment."""
-    if not hasattr(learner, "act"):
+    if not protocols.is_controller(learner):
         raise checks.InputError("only a control learner has a greedy policy")
     epsilon = checks.fraction("epsilon", epsilon)
     _check_suits(learner, state, env)

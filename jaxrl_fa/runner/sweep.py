@@ -12,7 +12,7 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.execution.schedule import Schedule
 from jaxrl_fa.runner.execution.team import Team, together
 from jaxrl_fa.runner.execution.wave import Wave

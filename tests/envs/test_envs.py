@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import jaxrl_fa as fa
 from jaxrl_fa.envs import game2048, textbook, tic_tac_toe
-from jaxrl_fa.envs.boards import BoardState
+from jaxrl_fa.envs.games.boards import BoardState
 from jaxrl_fa.prediction import td0
 from tests.support import KEY
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, sarsa
-from jaxrl_fa.envs import emulator
+from jaxrl_fa.envs.adapters import emulator
 from jaxrl_fa.envs.base import Outcome
 from tests.support import KEY, assert_close, sweep
 

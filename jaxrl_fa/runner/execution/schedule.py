@@ -9,7 +9,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.execution.team import Team
 from jaxrl_fa.runner.execution.wave import Wave
 from jaxrl_fa.runner.loop.program import Program

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.execution.board import Board
 from jaxrl_fa.runner.execution.interrupts import Interrupts, exit_for
 from jaxrl_fa.runner.planning import hosts

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa._xla import lapack
 from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.loop.program import as_number

@@ -7,6 +7,7 @@ import jax
 
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import learner as learners
+from jaxrl_fa import protocols
 from jaxrl_fa.replay import Ring
 from jaxrl_fa.transition import Obs, Transition
 
@@ -20,7 +21,7 @@ class Collecting(learners.State):
 
 def online(learner: Any) -> Any:
     """`learner` if it takes single transitions; otherwise one that gathers data for it by turns."""
-    if not getattr(learner, "is_batch", False):
+    if not protocols.is_batch(learner):
         return learner
 
     def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:

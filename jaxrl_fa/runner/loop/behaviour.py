@@ -5,7 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import checks
+from jaxrl_fa import protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import fixed_policy
 from jaxrl_fa.transition import Obs
@@ -16,7 +17,7 @@ class Behaviour:
 
     def __init__(self, learner: Any, env: Env, policy: Any, behaviour: Any) -> None:
         self.learner, self.target, self.acting = learner, None, None
-        if hasattr(learner, "act"):
+        if protocols.is_controller(learner):
             if policy is not None or behaviour is not None:
                 raise checks.InputError(
                     "policy= and behaviour= are for prediction; a control learner picks its own actions"

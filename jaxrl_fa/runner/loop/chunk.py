@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, vectors
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.loop.program import Program
 from jaxrl_fa.runner.loop.run import Run
 

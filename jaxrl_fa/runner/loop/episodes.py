@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxrl_fa.sums import Sum
+from jaxrl_fa._numerics.sums import Sum
 
 NAMES = tuple(
     f"{part}_{value}" for part in ("ended", "ongoing") for value in ("steps", "return", "length")

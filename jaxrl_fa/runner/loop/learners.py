@@ -6,14 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa import protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.transition import Obs
-
-
-def learner_name(learner: Any) -> str:
-    """What results call a learner."""
-    return str(getattr(learner, "__name__", type(learner).__name__)).removeprefix("jaxrl_fa.")
 
 
 def needs_next_action(learner: Any, config: Any) -> bool:
@@ -37,7 +33,7 @@ def check_learner(learner: Any, config: Any) -> None:
 
 def first_state(learner: Any, config: Any, env: Env, key: jax.Array, obs: Obs) -> Any:
     """The learner's `init` for this environment."""
-    extra = {"num_actions": count_actions(config, env)} if hasattr(learner, "act") else {}
+    extra = {"num_actions": count_actions(config, env)} if protocols.is_controller(learner) else {}
     state = learner.init(config, key, obs, **extra)
     # A user's state may hold Python numbers, whose types would change at the first update.
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), state)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa._xla import cpu, jaxprs, lapack
 from jaxrl_fa._xla.ordering import scaling_last
 from jaxrl_fa._xla.target import Range, Target, known_ranges, target

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics.randomness import nth_key
+from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BaseState, checked_by_caller
-from jaxrl_fa.randomness import nth_key
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state
-from jaxrl_fa.sums import Sum
 from jaxrl_fa.transition import Obs, Transition, for_jax
 
 

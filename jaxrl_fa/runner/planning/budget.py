@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.loop.chunk import Goal
 
 MAX_POINTS = 10**7

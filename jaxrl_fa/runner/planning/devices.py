@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import psutil
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.planning import cgroups
 
 _PLATFORMS = ("cpu", "gpu", "cuda", "rocm", "tpu")

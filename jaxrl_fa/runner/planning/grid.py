@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
-from jaxrl_fa.settings import Constant
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import Constant
 
 MAX_SETTINGS = 100_000
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa._xla import cpu
 from jaxrl_fa.runner.loop.blocks import Layout, code_for
 from jaxrl_fa.runner.loop.program import Program, size_in_bytes

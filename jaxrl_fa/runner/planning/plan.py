@@ -9,10 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_fa import checks, envs
+from jaxrl_fa import envs, protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.loop import batches, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
-from jaxrl_fa.runner.loop.learners import check_learner, learner_name, needs_next_action
+from jaxrl_fa.runner.loop.learners import check_learner, needs_next_action
 from jaxrl_fa.runner.loop.program import Program
 from jaxrl_fa.runner.loop.run import Experiment
 from jaxrl_fa.runner.planning import devices, placement
@@ -59,7 +60,7 @@ class Plan:
         if self.runs > MAX_RUNS:
             raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
         measure, track = _functions("measure", measure), _functions("track", track)
-        if getattr(learner, "is_continuing", False) or self.env.is_continuing:
+        if protocols.is_continuing(learner) or self.env.is_continuing:
             track = {"reward_per_step": lambda _, transition: transition.reward} | track
         if self.env.is_continuing and self.env.max_steps is None and budget.axis == "episode":
             raise checks.InputError(f"{self.env.name} has no episodes; use steps=")
@@ -123,8 +124,8 @@ class Plan:
         packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
         return {
             "jaxrl_fa_format": FORMAT,
-            "learner": learner_name(self.learner),
-            "task": "control" if hasattr(self.learner, "act") else "prediction",
+            "learner": protocols.name_of(self.learner),
+            "task": "control" if protocols.is_controller(self.learner) else "prediction",
             "env": self.env.name,
             "config": json.dumps(describe(self.config)),
             "protocol": json.dumps(describe(self.env.protocol)),

@@ -12,7 +12,7 @@ import filelock
 import numpy as np
 import xarray as xr
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.planning import hosts
 from jaxrl_fa.runner.planning.plan import FORMAT, Plan
 from jaxrl_fa.runner.storage import archive

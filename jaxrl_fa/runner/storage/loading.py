@@ -7,9 +7,10 @@ import jax
 import numpy as np
 import xarray as xr
 
-from jaxrl_fa import checks, envs
+from jaxrl_fa import envs, protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.loop import batches
-from jaxrl_fa.runner.loop.learners import first_state, learner_name
+from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.loop.program import as_number
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.grid import describe
@@ -59,7 +60,7 @@ def load_state(
 def _find_setting(
     source: folder.Folder, record: dict[str, Any], learner: Any, config: Any, env: envs.Env
 ) -> int:
-    if (learner_name(learner), env.name) != (record["learner"], record["env"]):
+    if (protocols.name_of(learner), env.name) != (record["learner"], record["env"]):
         raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
     named = settings.find(record, config)
     numbers = named and probes.matching(record, named, probes.probe(learner, config, env))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 from jaxrl_fa.runner.loop.run import Run
 from jaxrl_fa.runner.planning import devices
 

@@ -4,7 +4,8 @@ import importlib
 import pkgutil
 from types import ModuleType
 
-from jaxrl_fa import checks, control, prediction
+from jaxrl_fa import control, prediction
+from jaxrl_fa._config import checks
 
 
 def modules() -> dict[str, str]:

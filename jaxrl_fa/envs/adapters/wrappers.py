@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from gymnax.environments.environment import Environment
 from jax.extend import core
 
-from jaxrl_fa import checks
-from jaxrl_fa.envs import probing
+from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters import probing
 from jaxrl_fa.transition import Obs
 
 

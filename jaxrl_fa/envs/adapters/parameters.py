@@ -11,8 +11,8 @@ import numpy as np
 from gymnax.environments.bsuite import DiscountingChain
 from gymnax.environments.classic_control import Acrobot, cartpole
 
-from jaxrl_fa import checks
-from jaxrl_fa.envs import probing
+from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters import probing
 
 LIMIT = "max_steps_in_episode"
 LINKED = {"masscart", "masspole", "length", "total_mass", "polemass_length"}

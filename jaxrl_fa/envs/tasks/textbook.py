@@ -6,7 +6,7 @@ States are numbered from 0, so the book's state s of a random walk is observed a
 import numpy as np
 import scipy.stats
 
-from jaxrl_fa.envs.finite import FiniteMDP
+from jaxrl_fa.envs.tasks.finite import FiniteMDP
 from jaxrl_fa.features import Table
 
 

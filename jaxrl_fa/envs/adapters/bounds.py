@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from gymnax.environments import bsuite, classic_control, misc, spaces
 
-from jaxrl_fa.envs import parameters, probing, wrappers
+from jaxrl_fa.envs.adapters import parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env
 
 Bounds = tuple[np.ndarray, np.ndarray]

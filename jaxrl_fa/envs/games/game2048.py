@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import randomness
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa.approximators import Afterstates, Linear, Masked
-from jaxrl_fa.envs.boards import BoardGame, BoardState, symmetries
+from jaxrl_fa.envs.games.boards import BoardGame, BoardState, symmetries
 from jaxrl_fa.features import NTuple
 
 SIX_TUPLES = ((0, 1, 2, 3, 4, 5), (4, 5, 6, 7, 8, 9), (0, 1, 2, 4, 5, 6), (4, 5, 6, 8, 9, 10))

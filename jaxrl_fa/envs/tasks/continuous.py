@@ -10,7 +10,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 from gymnax.environments.classic_control import mountain_car
 
-from jaxrl_fa import randomness
+from jaxrl_fa._numerics import randomness
 
 _MOVES = 0.05 * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
 # Each puddle is all that lies within 0.1 of a line, here given by its two ends.

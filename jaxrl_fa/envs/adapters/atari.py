@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, randomness
-from jaxrl_fa.envs import emulator
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import Settings
+from jaxrl_fa._numerics import randomness
+from jaxrl_fa.envs.adapters import emulator
 from jaxrl_fa.envs.base import Env, Outcome
-from jaxrl_fa.settings import Settings
 
 _FRAMES_PER_STEP = 4
 _STACK = 4

@@ -12,8 +12,8 @@ import numpy as np
 from gymnax.environments import spaces
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks
-from jaxrl_fa.envs import bounds, parameters, probing, wrappers
+from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters import bounds, parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.transition import Obs, as_arrays
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from gymnax.environments.classic_control import CartPole
 
-from jaxrl_fa import checks
-from jaxrl_fa.envs import bounds, parameters, probing, wrappers
-from jaxrl_fa.envs.adapter import GymnaxEnv, adapt
+from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters import bounds, parameters, probing, wrappers
+from jaxrl_fa.envs.adapters.adapter import GymnaxEnv, adapt
 
 
 def from_options(

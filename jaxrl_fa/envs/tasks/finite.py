@@ -9,7 +9,8 @@ from flax import struct
 from gymnax.environments import environment, spaces
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, randomness
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics import randomness
 
 MAX_ENTRIES = 10**8
 

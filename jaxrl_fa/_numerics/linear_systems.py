@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import checks, vectors
-from jaxrl_fa.sums import Sum
+from jaxrl_fa import vectors
+from jaxrl_fa._config import checks
+from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.vectors import Sparse, Vector
 
 MAX_WEIGHTS = 8192

@@ -7,7 +7,7 @@ import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
-from jaxrl_fa.envs.finite import NoTimeLimit
+from jaxrl_fa.envs.tasks.finite import NoTimeLimit
 
 
 @struct.dataclass

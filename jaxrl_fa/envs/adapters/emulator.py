@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 SKIP = -1
 """An action that emulates no frame."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self, dataclass_transform, get_args, get_orig
 import jax
 import numpy as np
 
-from jaxrl_fa import checks
+from jaxrl_fa._config import checks
 
 LEAF = object()
 """Marks a field as a number that JAX traces, so that `vmap` can sweep it."""

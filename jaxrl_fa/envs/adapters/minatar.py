@@ -14,10 +14,11 @@ from gymnax.environments.minatar import (
     seaquest_helpers,
 )
 
-from jaxrl_fa import checks, randomness
-from jaxrl_fa.envs.adapter import GymnaxEnv
+from jaxrl_fa._config import checks
+from jaxrl_fa._config.settings import Settings
+from jaxrl_fa._numerics import randomness
+from jaxrl_fa.envs.adapters.adapter import GymnaxEnv
 from jaxrl_fa.envs.base import Outcome
-from jaxrl_fa.settings import Settings
 from jaxrl_fa.transition import Obs
 
 NAMES = tuple(

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa import checks, policies
+from jaxrl_fa import policies
+from jaxrl_fa._config import checks
 from jaxrl_fa.approximators import Afterstates, Linear, Masked
-from jaxrl_fa.envs.boards import BoardGame, BoardState
+from jaxrl_fa.envs.games.boards import BoardGame, BoardState
 from jaxrl_fa.features import NTuple
 
 _LINES = np.array(

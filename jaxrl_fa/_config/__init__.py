@@ -1,0 +1,1 @@
+"""Checks for what users type, and the settings that hold it."""

@@ -1,0 +1,1 @@
+"""Sums, linear systems and randomness."""

@@ -1,0 +1,1 @@
+"""Other packages' environments as `Env`."""
