@@ -1,5 +1,6 @@
 from . import analysis as analysis
 from . import control as control
+from . import distributions as distributions
 from . import envs as envs
 from . import exact as exact
 from . import features as features
@@ -12,6 +13,7 @@ from . import presets as presets
 from . import replay as replay
 from . import returns as returns
 from . import schedules as schedules
+from . import step_rules as step_rules
 from . import traces as traces
 from . import vectors as vectors
 from ._config.checks import InputError as InputError

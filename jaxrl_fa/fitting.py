@@ -9,12 +9,13 @@ import numpy as np
 import optax
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import learner, optimizers
+from jaxrl_fa import learner
 from jaxrl_fa._config import checks, eager
 from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import FeatureMap, matrix
 from jaxrl_fa.schedules import Schedule
+from jaxrl_fa.step_rules.optimizers import OptimizerLike
 from jaxrl_fa.transition import Obs, as_arrays, for_jax
 from jaxrl_fa.vectors import Vector
 
@@ -38,7 +39,7 @@ def sgd(
     values: Any,
     *,
     step_size: float | Schedule = 0.01,
-    optimizer: optimizers.Optimizer = "sgd",
+    optimizer: OptimizerLike = "sgd",
     batch_size: int = 32,
     epochs: int = 100,
 ) -> Vector:
@@ -52,7 +53,9 @@ def sgd(
             raise checks.InputError(f"{fault}, first in pair {found.argmax()}")
     config = learner.GradientConfig(approximator, step_size=step_size, optimizer=optimizer)
     init_key, key = jax.random.split(key)
-    state = learner.State.create(config, init_key, jax.tree.map(lambda leaf: leaf[0], obs))
+    state: learner.State = learner.State.create(
+        config, init_key, jax.tree.map(lambda leaf: leaf[0], obs)
+    )
     sizes = {
         "batch_size": checks.count("batch_size", batch_size),
         "epochs": checks.count("epochs", epochs),
@@ -82,11 +85,12 @@ def descend(
 
     def step(state: S, index: jax.Array) -> S:
         inputs = jax.tree.map(lambda leaf: leaf[index], (obs, action))
+        params = state.noisy(state.params, draw=index[0])
         gradient = state.config.approximator.loss_gradient(
-            state.params, *inputs, lambda values: optax.l2_loss(values, targets[index]).mean()
+            params, *inputs, lambda values: optax.l2_loss(values, targets[index]).mean()
         )
-        state = state.ascend(-1.0, gradient if clip is None else clip(state, gradient))
-        return state.counting(batch_size) if advance_step else state
+        state = state.descend(gradient if clip is None else clip(state, gradient))
+        return state.advanced(batch_size) if advance_step else state
 
     def epoch(state: S, key: jax.Array) -> tuple[S, None]:
         order = jax.random.permutation(key, len(targets))[: batches * batch_size]

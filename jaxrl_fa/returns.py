@@ -14,10 +14,42 @@ Steps = ArrayLike | Sequence[Any]
 """A value for each step of a trajectory."""
 
 
+def discount(transition: Transition, gamma: ArrayLike) -> ArrayLike:
+    """γ for one step: the config's, times the transition's `discount` if it has one.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> ends = {"terminated": False, "truncated": False}
+        >>> fa.returns.discount(fa.Transition(obs=0, reward=0, next_obs=1, discount=0.5, **ends), 0.9)
+        0.45
+    """
+    return gamma if transition.discount is None else gamma * transition.discount
+
+
 def one_step(transition: Transition, gamma: ArrayLike, next_value: ArrayLike) -> jax.Array:
-    """R + γ v(S′), where a terminal state is worth 0."""
+    """R + γ v(S′), where a terminal state is worth 0 and γ is as `discount` gives it.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> step = fa.Transition(obs=0, reward=1.0, next_obs=1, terminated=True, truncated=False)
+        >>> float(fa.returns.one_step(step, gamma=0.9, next_value=10))
+        1.0
+    """
     next_value = jnp.where(transition.terminated, 0, next_value)
-    return jax.lax.stop_gradient(transition.reward + gamma * next_value)
+    return jax.lax.stop_gradient(transition.reward + discount(transition, gamma) * next_value)
+
+
+def one_more_reward(
+    total: jax.Array, weight: jax.Array, reward: jax.Array, gamma: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """R₁ + γR₂ + … + γⁿRₙ₊₁ and γⁿ⁺¹, from the same for n rewards.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.returns.one_more_reward(total=1.0, weight=0.5, reward=4.0, gamma=0.5)
+        (3.0, 0.25)
+    """
+    return total + weight * reward, weight * gamma
 
 
 def lambda_step(
@@ -27,7 +59,14 @@ def lambda_step(
     next_value: ArrayLike,
     next_return: ArrayLike,
 ) -> jax.Array:
-    """G = R + γ [(1 − λ) v(S′) + λ G′] (12.18). At an episode's end there is no G′, and v(S′) stands in."""
+    """G = R + γ [(1 − λ) v(S′) + λ G′] (12.18). At an episode's end there is no G′, and v(S′) stands in.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> step = fa.Transition(obs=0, reward=1.0, next_obs=1, terminated=False, truncated=False)
+        >>> float(fa.returns.lambda_step(step, gamma=1, lam=0.5, next_value=2, next_return=4))
+        4.0
+    """
     blend = jnp.where(transition.done, next_value, (1 - lam) * next_value + lam * next_return)
     return one_step(transition, gamma, blend)
 
@@ -39,6 +78,7 @@ def lambda_returns(
     lam: ArrayLike,
     terminated: Steps = False,
     truncated: Steps = False,
+    discounts: Steps | None = None,
 ) -> jax.Array:
     """The λ-return from each step of a trajectory, which may hold several episodes.
 
@@ -46,6 +86,12 @@ def lambda_returns(
         rewards: R, with time as the first axis.
         next_values: v(S′) for each step. The last step bootstraps from it, unless it terminated.
         terminated, truncated: how each step ended, if it ended an episode. One flag is the last step's.
+        discounts: a factor on γ for each step.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.returns.lambda_returns([1, 2], next_values=[10, 20], gamma=0.5, lam=0.5).tolist()
+        [6.5, 12.0]
     """
     rewards = jnp.asarray(rewards, float)
     if not rewards.ndim or not len(rewards):
@@ -57,6 +103,8 @@ def lambda_returns(
     steps = Transition(
         obs=None, next_obs=None, reward=rewards, terminated=terminated, truncated=truncated
     )
+    if discounts is not None:
+        steps = steps.replace(discount=_like(rewards, "discounts", discounts, float))
 
     def back(
         next_return: jax.Array, step: tuple[Transition, jax.Array]
@@ -74,7 +122,13 @@ def discounted_returns(
     truncated: Steps | None = None,
     next_values: Steps | None = None,
 ) -> jax.Array:
-    """G = R + γG′ (3.9) from each step. Without `next_values`, the last step is taken as terminal."""
+    """G = R + γG′ (3.9) from each step. Without `next_values`, the last step is taken as terminal.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.returns.discounted_returns([1, 1, 2], gamma=0.5).tolist()
+        [2.0, 2.0, 2.0]
+    """
     if truncated is not None and next_values is None:
         raise checks.InputError("a truncated episode's return needs next_values to bootstrap from")
     next_values = 0.0 if next_values is None else next_values

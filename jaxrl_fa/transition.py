@@ -6,15 +6,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
 from jaxrl_fa._config import checks
+from jaxrl_fa._config.pytrees import Node, optional
 
 Obs = Any
 """An observation: an array, or a dict or dataclass of arrays."""
 
+Memory = Any
+"""What a part of a learner remembers: a pytree of arrays whose structure never changes."""
 
-class Transition(struct.PyTreeNode, kw_only=True):
+
+class Transition(Node, kw_only=True):
     """(S, A, R, S′, A′), and how the step ended.
 
     Attributes:
@@ -24,10 +27,16 @@ class Transition(struct.PyTreeNode, kw_only=True):
         terminated: S′ is terminal, so its value is 0.
         truncated: the episode was cut short at S′, whose value still counts.
         action: A, for control.
-        next_action: A′, for learners that declare `needs_next_action`.
+        next_action: A′, for learners whose config `needs` it.
         ratio: ρ = π(A|S) / b(A|S), for off-policy prediction.
         discount: from 0 to 1, a factor on γ for this step alone; None is 1.
         extras: arrays by name, for a rule or a target of your own.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> step = fa.Transition(obs=0, reward=1.0, next_obs=1, terminated=False, truncated=True)
+        >>> bool(step.done), float(fa.returns.one_step(step, gamma=0.5, next_value=10))
+        (True, 6.0)
     """
 
     obs: Obs
@@ -38,8 +47,8 @@ class Transition(struct.PyTreeNode, kw_only=True):
     action: Any = None
     next_action: Any = None
     ratio: Any = None
-    discount: Any = None
-    extras: Mapping[str, Any] | None = None
+    discount: Any = optional()
+    extras: Mapping[str, Any] | None = optional()
 
     @property
     def done(self) -> jax.Array:

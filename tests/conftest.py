@@ -21,6 +21,7 @@ hypothesis.settings.load_profile("seeded")
 UNOPTIMISED = (
     "test_contract",
     "test_oracles",
+    "test_parts",
     "test_bad_transitions",
     "test_calls",
     "test_targets",

@@ -69,6 +69,21 @@ def episodes(steps):
         yield episode, False
 
 
+def gamma(h, t):
+    """γ of the state that a step leads to (section 12.8)."""
+    return h.gamma * (1 if t.discount is None else t.discount)
+
+
+def gammas(h, steps):
+    """For each number of steps from 0 up, the product of their γ."""
+    return np.cumprod([1, *(gamma(h, t) for t in steps)])
+
+
+def with_last_gamma(h, episode):
+    """Each step, and γ of the state that it starts from."""
+    return zip(episode, [0, *(gamma(h, t) for t in episode)], strict=False)
+
+
 def next_value(m, w, t):
     return 0 if t.terminated else m.v(w, t.next_obs, t.next_action)
 
@@ -78,7 +93,7 @@ def best_value(m, w, t):
 
 
 def delta(m, w, h, t, bootstrap=next_value):
-    return t.reward + h.gamma * bootstrap(m, w, t) - m.v(w, t.obs, t.action)
+    return t.reward + gamma(h, t) * bootstrap(m, w, t) - m.v(w, t.obs, t.action)
 
 
 def td0(m, w, h, steps, bootstrap=next_value):
@@ -111,11 +126,11 @@ def differential_sarsa(m, w, h, steps):
 def td_lambda(m, w, h, steps, watkins=False):
     for episode, _ in episodes(steps):
         z = 0 * w
-        for t in episode:
+        for t, g in with_last_gamma(h, episode):
             x = m.grad(w, t.obs, t.action)
             if watkins and m.v(w, t.obs, t.action) < m.q(w, t.obs).max():
                 z = 0 * w
-            z = h.gamma * h.lam * z
+            z = g * h.lam * z
             z = t.ratio * (np.where(x == 1, 1, z) if h.trace == "replacing" else z + x)
             w = w + h.step_size * delta(m, w, h, t, best_value if watkins else next_value) * z
     return w
@@ -129,8 +144,8 @@ def n_step(m, w, h, steps):
     for episode, ended in episodes(steps):
         for first in range(len(episode) if ended else len(episode) - h.n + 1):
             window, t = episode[first : first + h.n], episode[first]
-            target = sum(h.gamma**k * u.reward for k, u in enumerate(window))
-            target += h.gamma ** len(window) * next_value(m, w, window[-1])
+            target = gammas(h, window)[:-1] @ [u.reward for u in window]
+            target += gammas(h, window)[-1] * next_value(m, w, window[-1])
             error = (target - m.v(w, t.obs, t.action)) * np.prod([u.ratio for u in window])
             w = w + h.step_size * error * m.grad(w, t.obs, t.action)
     return w
@@ -138,13 +153,16 @@ def n_step(m, w, h, steps):
 
 def lambda_return(m, w, h, steps, lam=None):
     """The λ-return as the value plus a discounted sum of TD errors (12.23)."""
-    decay = h.gamma * (h.lam if lam is None else lam)
+    lam = h.lam if lam is None else lam
     for episode, ended in episodes(steps):
         errors, ratios = [delta(m, w, h, t) for t in episode], [t.ratio for t in episode]
         targets = [
             m.v(w, t.obs, t.action)
             + sum(
-                decay ** (k - i) * np.prod(ratios[i : k + 1]) * errors[k]
+                lam ** (k - i)
+                * gammas(h, episode[i:k])[-1]
+                * np.prod(ratios[i : k + 1])
+                * errors[k]
                 for k in range(i, len(errors))
             )
             for i, t in enumerate(episode)
@@ -168,10 +186,12 @@ def online_lambda_return(m, w, h, steps):
         for horizon, newest in enumerate(episode, 1):
             bootstraps.append(next_value(m, w, newest))
             previous = episode[:horizon]
-            targets = [newest.reward + h.gamma * bootstraps[-1]]
+            targets = [newest.reward + gamma(h, newest) * bootstraps[-1]]
             for k in reversed(range(horizon - 1)):
                 correction = h.lam * previous[k + 1].ratio * (targets[0] - bootstraps[k])
-                targets.insert(0, previous[k].reward + h.gamma * (bootstraps[k] + correction))
+                targets.insert(
+                    0, previous[k].reward + gamma(h, previous[k]) * (bootstraps[k] + correction)
+                )
             w = first
             for t, target in zip(previous, targets, strict=True):
                 error = target - m.v(w, t.obs, t.action)
@@ -184,7 +204,7 @@ def gradient_td(m, w, h, steps):
     for t in steps:
         x, next_x = m.x(t.obs), (not t.terminated) * m.x(t.next_obs)
         error = delta(m, w, h, t)
-        tdc, gtd2 = error * x - h.gamma * next_x * (x @ v), (x - h.gamma * next_x) * (x @ v)
+        tdc, gtd2 = error * x - gamma(h, t) * next_x * (x @ v), (x - gamma(h, t) * next_x) * (x @ v)
         w = w + h.step_size * t.ratio * (tdc if h.method == "tdc" else gtd2)
         v = v + h.beta * t.ratio * (error - v @ x) * x
     return w
@@ -193,10 +213,10 @@ def gradient_td(m, w, h, steps):
 def emphatic_td(m, w, h, steps):
     for episode, _ in episodes(steps):
         z, followon, last_ratio = 0 * w, 0, 0
-        for t in episode:
-            followon = last_ratio * h.gamma * followon + 1
+        for t, g in with_last_gamma(h, episode):
+            followon = last_ratio * g * followon + 1
             emphasis = h.lam + (1 - h.lam) * followon
-            z = t.ratio * (h.gamma * h.lam * z + emphasis * m.grad(w, t.obs, 0))
+            z = t.ratio * (g * h.lam * z + emphasis * m.grad(w, t.obs, 0))
             w, last_ratio = w + h.step_size * delta(m, w, h, t) * z, t.ratio
     return w
 
@@ -213,9 +233,9 @@ def lstd(m, w, h, steps):
     a, b = np.zeros((len(w), len(w))), 0 * w
     for episode, _ in episodes(steps):
         z = 0 * w
-        for t in episode:
-            z = t.ratio * (h.gamma * h.lam * z + m.x(t.obs))
-            a += np.outer(z, m.x(t.obs) - h.gamma * (not t.terminated) * m.x(t.next_obs))
+        for t, g in with_last_gamma(h, episode):
+            z = t.ratio * (g * h.lam * z + m.x(t.obs))
+            a += np.outer(z, m.x(t.obs) - gamma(h, t) * (not t.terminated) * m.x(t.next_obs))
             b += z * t.reward
     return _solve_near(w, a, b, sum(m.x(t.obs) for t in steps) > 0, h)
 
@@ -223,16 +243,17 @@ def lstd(m, w, h, steps):
 def lspi(m, w, h, steps):
     x = np.array([m.grad(w, t.obs, t.action) for t in steps])
     next_x = [
-        (not t.terminated) * m.grad(w, t.next_obs, m.q(w, t.next_obs).argmax()) for t in steps
+        gamma(h, t) * (not t.terminated) * m.grad(w, t.next_obs, m.q(w, t.next_obs).argmax())
+        for t in steps
     ]
     return _solve_near(
-        w, x.T @ (x - h.gamma * np.array(next_x)), x.T @ [t.reward for t in steps], x.any(0), h
+        w, x.T @ (x - np.array(next_x)), x.T @ [t.reward for t in steps], x.any(0), h
     )
 
 
 def fitted_q(m, w, h, steps):
     x = np.array([m.grad(w, t.obs, t.action) for t in steps])
-    targets = np.array([t.reward + h.gamma * best_value(m, w, t) for t in steps])
+    targets = np.array([t.reward + gamma(h, t) * best_value(m, w, t) for t in steps])
     if isinstance(m, Network):  # one minibatch of everything
         return w + h.step_size * (targets - [m.v(w, t.obs, t.action) for t in steps]) @ x / len(x)
     return _solve_near(w, x.T @ x, x.T @ targets, x.any(0), h)
@@ -256,14 +277,15 @@ def dqn(m, w, h, steps, draw=list):
         rewards = [np.clip(u.reward, -1, 1) if h.clip_rewards else u.reward for u in window]
         best = m.q(w if h.double else target, last.next_obs).argmax()
         bootstrap = 0 if last.terminated else m.v(target, last.next_obs, best)
-        error = sum(h.gamma**k * r for k, r in enumerate([*rewards, bootstrap]))
+        error = gammas(h, window) @ [*rewards, bootstrap]
         error -= m.v(w, t.obs, t.action)
         error = np.clip(error, -1, 1) if h.loss == "huber" else error
         return error * m.grad(w, t.obs, t.action)
 
     for count in range(envs, len(steps) + 1, envs):
         held = range(count)[-h.replay_capacity :]
-        for _ in range(_multiples(h.train_period, count, envs) * (count >= h.learning_starts)):
+        due = _multiples(h.train_period, count, envs) * (count >= h.learning_starts)
+        for _ in range(h.gradient_steps * due):
             w = w + h.step_size * np.mean([direction(i, count) for i in draw(held)], 0)
         for _ in range(_multiples(h.target_period, count, envs)):
             target = h.tau * w + (1 - h.tau) * target
@@ -280,7 +302,7 @@ def pqn(m, w, h, steps, deal=lambda rollout: [rollout]):
             bootstrap = best_value(m, w, t)
             if later in rollout and not (t.terminated or t.truncated):
                 bootstrap = (1 - h.lam) * bootstrap + h.lam * targets[later]
-            targets[i] = t.reward + h.gamma * bootstrap
+            targets[i] = t.reward + gamma(h, t) * bootstrap
         for minibatch in (part for _ in range(h.epochs) for part in deal(rollout)):
             pairs = [(steps[i], targets[i]) for i in minibatch]
             g = np.mean(
@@ -304,14 +326,14 @@ def stream_q(m, w, h, steps):
 
     for episode, _ in episodes(steps):
         z, total = 0 * w, 0
-        for t in episode:
+        for t, g in with_last_gamma(h, episode):
             s = normalised(t.obs)
             explored = m.v(w, s, t.action) < m.q(w, s).max()
-            z = h.gamma * h.lam * z + m.grad(w, s, t.action)
-            total = h.gamma * total + t.reward
+            z = g * h.lam * z + m.grad(w, s, t.action)
+            total = g * total + t.reward
             totals.append(total)
             bootstrap = 0 if t.terminated else m.q(w, normalised(t.next_obs)).max()
-            error = t.reward / spread(totals) + h.gamma * bootstrap - m.v(w, s, t.action)
+            error = t.reward / spread(totals) + gamma(h, t) * bootstrap - m.v(w, s, t.action)
             bound = h.step_size * h.kappa * max(abs(error), 1) * abs(z).sum()
             w = w + min(h.step_size / bound, h.step_size) * error * z
             z = 0 * w if explored else z

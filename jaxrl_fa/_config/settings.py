@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self, dataclass_transform, get_args, get_orig
 import jax
 import numpy as np
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager, pytrees
 
 LEAF = object()
 """Marks a field as a number that JAX traces, so that `vmap` can sweep it."""
@@ -55,13 +55,24 @@ fields_of: Callable[[type], dict[str, Field]] = functools.cache(_read_fields)
 @dataclass_transform(frozen_default=True)
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Base of configs, schedules, approximators and features: subclasses are frozen dataclasses."""
+    """The base of configs, parts, schedules, approximators and features.
+
+    A subclass is a frozen dataclass and a pytree. Its `float` fields are leaves, so a grid over one
+    compiles once. The others are static.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> class Bonus(fa.Settings):
+        ...     scale: float = 1.0
+        ...     bins: int = 10
+        >>> jax.tree.leaves(Bonus().replace(scale="1e-2"))
+        [0.01]
+    """
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         dataclasses.dataclass(frozen=True)(cls)
-        jax.tree_util.register_pytree_with_keys(
-            cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
-        )
+        pytrees.register(cls, lambda field: fields_of(cls)[field.name].is_leaf)
 
     def __post_init__(self) -> None:
         for name, field in fields_of(type(self)).items():
@@ -71,6 +82,20 @@ class Settings:
     def check(self) -> None:
         """Refuse values that are each fine alone but do not go together."""
 
+    def refuse_both(self, name: str, other: str) -> None:
+        """Refuse a part together with a field that it replaces, unless that has its default."""
+        if getattr(self, name) is None or eager.is_traced(getattr(self, other)):
+            return
+        value, default = getattr(self, other), getattr(type(self), other)
+        (given, kind), (usual, usual_kind) = jax.tree.flatten(value), jax.tree.flatten(default)
+        # Through `init`, the default's numbers have been rounded to float32.
+        is_default = len({kind, usual_kind}) == 1 and all(
+            a == b if isinstance(b, str) else np.allclose(a, b)
+            for a, b in zip(given, usual, strict=True)
+        )
+        if not is_default:
+            raise checks.InputError(f"{name} takes the place of {other}; give only one of them")
+
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some fields changed."""
         for name in changes.keys() - fields_of(type(self)).keys():
@@ -78,32 +103,22 @@ class Settings:
         return dataclasses.replace(self, **changes)
 
 
-def _flatten(settings: Settings) -> tuple[list[Any], tuple[Any, ...]]:
-    (leaves, static), values = _names(type(settings)), vars(settings)
-    return [values[name] for name in leaves], tuple([values[name] for name in static])
+def part(protocol: type) -> checks.Check:
+    """The check for a field that holds None, or a part with this protocol."""
 
+    def check(name: str, value: Any) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, type):
+            raise checks.InputError(f"{name} needs an instance: write {value.__name__}(...)")
+        if not isinstance(value, protocol) or jax.tree_util.all_leaves([value]):
+            raise checks.InputError(
+                f"{name} must be of a class that derives from fa.Settings and "
+                f"{protocol.__name__}, not {value!r}"
+            )
+        return value
 
-def _flatten_with_keys(settings: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
-    leaves, static = _flatten(settings)
-    keys = map(jax.tree_util.GetAttrKey, _names(type(settings))[0])
-    return list(zip(keys, leaves, strict=True)), static
-
-
-def _read_names(cls: type) -> tuple[list[str], list[str]]:
-    """The names of the leaves, and of the static fields."""
-    fields = fields_of(cls)
-    return [n for n in fields if fields[n].is_leaf], [n for n in fields if not fields[n].is_leaf]
-
-
-# Every call of a jitted update flattens its config.
-_names: Callable[[type], tuple[list[str], list[str]]] = functools.cache(_read_names)
-
-
-def _unflatten(cls: type[Settings], static: tuple[Any, ...], leaves: Any) -> Settings:
-    settings = object.__new__(cls)  # skips the checks: JAX puts placeholders in the leaves
-    for names, values in zip(_names(cls), (leaves, static), strict=True):
-        vars(settings).update(zip(names, values, strict=True))
-    return settings
+    return check
 
 
 class Constant:

@@ -88,8 +88,9 @@ def _product(matrix: jax.Array, other: Sum) -> Sum:
         column, row = terms
         return product.add_product(column[:, None] if row.ndim else column, row), None
 
-    start = Sum(jnp.zeros_like(other.total), jnp.dot(matrix, other.excess, precision="highest"))
-    return jax.lax.scan(add, start, (matrix.T, other.total))[0]
+    correction = -jnp.dot(matrix, other.excess, precision="highest")
+    # Not a start of zeros, which two such loops would share, and a GPU would copy.
+    return jax.lax.scan(add, Sum(correction, 0 * correction), (matrix.T, other.total))[0]
 
 
 def raise_if_unsolved(weights: Vector) -> Vector:

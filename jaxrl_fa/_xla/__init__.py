@@ -10,13 +10,14 @@ from jaxrl_fa._xla.cpu import with_reciprocals
 from jaxrl_fa._xla.indexing import add_at, get, overwrite_at, pick, put, take, weighted_sum
 from jaxrl_fa._xla.masking import in_place, only_if, select
 from jaxrl_fa._xla.ordering import after, finished
-from jaxrl_fa._xla.packing import fold, norm
+from jaxrl_fa._xla.packing import clip_by_norm, fold
 from jaxrl_fa._xla.products import matmul, matmul_by_rows
 from jaxrl_fa._xla.target import range_of
 
 __all__ = [
     "add_at",
     "after",
+    "clip_by_norm",
     "convolve",
     "finished",
     "fold",
@@ -25,7 +26,6 @@ __all__ = [
     "in_place",
     "matmul",
     "matmul_by_rows",
-    "norm",
     "only_if",
     "overwrite_at",
     "pick",

@@ -99,15 +99,16 @@ def fold(turn: Callable[[T, Any], T], value: T, inputs: Any) -> T:
     return packing.unpack(last)
 
 
-def norm(tree: Any) -> jax.Array:
-    """The Euclidean length of all the numbers in a pytree."""
-    runs, leaves = target.value.accelerator_runs, jax.tree.leaves(tree)
-    if runs is None:
-        return optax.tree.norm(tree)
-    most = _MOST_TO_JOIN // len(leaves)
-    small = [leaf.reshape(-1) for leaf in leaves if leaf.size <= most]
-    large = [leaf for leaf in leaves if leaf.size > most]
-    return optax.tree.norm([jnp.concatenate(small), *large] if small else large)
+def clip_by_norm(tree: T, most: Any) -> T:
+    """`tree` as `optax.clip_by_global_norm(most)` leaves it."""
+    if target.value.accelerator_runs is None:
+        return optax.clip_by_global_norm(most).update(tree, optax.EmptyState())[0]
+    leaves = jax.tree.leaves(tree)
+    longest = _MOST_TO_JOIN // len(leaves)
+    small = [leaf.reshape(-1) for leaf in leaves if leaf.size <= longest]
+    large = [leaf for leaf in leaves if leaf.size > longest]
+    norm = optax.tree.norm([jnp.concatenate(small), *large] if small else large)
+    return optax.tree.scale(jnp.minimum(1, most / norm), tree)
 
 
 def _is_key(leaf: jax.Array) -> bool:

@@ -14,12 +14,13 @@ from jaxrl_fa.transition import Obs, Transition
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
-needs_next_action = True
 is_continuing = True
 
 
 class Config(sarsa.Config):
     """Settings of differential SARSA."""
+
+    refuses = ("discount",)
 
     gamma: Annotated[Gamma, "Always 1: the average reward takes the place of a discount."] = 1.0
     beta: Annotated[StepSize, "β, the learning rate of the average reward."] = 0.01
@@ -32,7 +33,10 @@ class Config(sarsa.Config):
             )
 
 
-class State(learner.State):
+needs_next_action = "next_action" in Config.needs
+
+
+class State(learner.State[Config]):
     """Adds R̄, the estimate of the average reward."""
 
     average_reward: jax.Array

@@ -1,6 +1,7 @@
 """Deep Q-network (Mnih et al. 2015; Sutton and Barto, section 16.5)."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,12 @@ import optax
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import learner, returns, schedules
 from jaxrl_fa._config import checks
-from jaxrl_fa._config.settings import LEAF
-from jaxrl_fa.approximators.base import pick
+from jaxrl_fa._config.pytrees import optional
+from jaxrl_fa._config.settings import LEAF, part
+from jaxrl_fa.approximators.base import Approximator
+from jaxrl_fa.distributions import Distribution, Scalar
+from jaxrl_fa.distributions.outputs import Distributional, check_suits
+from jaxrl_fa.distributions.scalar import Loss, check_loss
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, NumEnvs, Optimizer, StepSize
 from jaxrl_fa.learner.replaying import LearningStarts, TrainPeriod
@@ -19,7 +24,8 @@ from jaxrl_fa.vectors import Vector
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
-_LOSSES = {"squared": optax.l2_loss, "huber": optax.huber_loss}
+Target = Callable[[Any, Transition, jax.Array], jax.Array]
+"""From the state, a minibatch and its discounts, which are 0 at a terminal state, to its targets."""
 
 
 class Config(learner.ControlConfig, learner.ReplayConfig):
@@ -34,18 +40,41 @@ class Config(learner.ControlConfig, learner.ReplayConfig):
     tau: Annotated[
         float, checks.positive_fraction, LEAF, "How far a target update moves: 1 is a copy."
     ] = 1.0
-    loss: Annotated[str, checks.one_of(*_LOSSES), "squared or huber."] = "squared"
+    loss: Annotated[Loss, check_loss, "squared or huber."] = "squared"
     double: Annotated[bool, checks.flag, "Let the online weights pick the target's action."] = False
     n: Annotated[int, checks.count, "Rewards in a target."] = 1
     clip_rewards: Annotated[bool, checks.flag, "Learn from rewards clipped to [-1, 1]."] = False
     num_envs: NumEnvs = 1
+    target: Annotated[Target | None, checks.optional(checks.function)] = optional()
+    distribution: Annotated[Distribution | None, part(Distribution), LEAF] = optional()
+
+    def check(self) -> None:
+        super().check()
+        self.refuse_both("target", "double")
+        self.refuse_both("distribution", "loss")
+        if not self.is_scalar:
+            check_suits(self.approximator)
+
+    @property
+    def is_scalar(self) -> bool:
+        return isinstance(self.distribution, Scalar | None)
+
+    @property
+    def value_function(self) -> Approximator:
+        if self.is_scalar or self.distribution is None:
+            return self.approximator
+        return Distributional(self.approximator, self.distribution)
 
 
-class State(learner.ReplayState):
+class State(learner.ReplayState[Config]):
     """Adds the target weights w⁻ and the time since they were updated."""
 
     target_params: Vector
     target_clock: jax.Array
+
+    def target_values(self, obs: Obs) -> jax.Array:
+        """q̂(obs, ·, w⁻) for each of a batch of observations."""
+        return self.config.value_function.batch_values(self.noisy(self.target_params, draw=1), obs)
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
@@ -61,17 +90,24 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
 
 
 def td_error(state: State, transition: Transition) -> jax.Array:
-    """δ = R + γ maxₐ q̂(S′, a, w⁻) − q̂(S, A, w), for one transition."""
+    """δ = the target − q̂(S, A, w), for one transition. With a distribution, Q-learning's δ of the means."""
     t = _clipped(state, state.read(transition))
     batch = jax.tree.map(lambda leaf: leaf[None], t)
-    return _targets(state, batch, state.config.gamma)[0] - state.value(t.obs, t.action)
+    if state.config.is_scalar:
+        discounts = jnp.full(1, returns.discount(batch, state.config.gamma))
+        target = _targets(state, batch.replace(discount=None), discounts)
+    else:
+        target = returns.one_step(
+            batch, state.config.gamma, state.target_values(batch.next_obs).max()
+        )
+    return target[0] - state.value(t.obs, t.action)
 
 
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
     """Store the transition; when due, take a step (16.3) on a minibatch, and move w⁻ toward w."""
     config = state.config
-    state = state.store_and_train(_clipped(state, transition), _loss_gradient)
+    state = state.store_and_train(_clipped(state, transition), _learn, config.n)
 
     due, clock = schedules.tick(state.target_clock, transition.reward.size, config.target_period)
     tau = 1 - (1 - config.tau) ** due
@@ -82,22 +118,54 @@ def update(state: State, transition: Transition) -> State:
 
 
 def _targets(state: State, batch: Transition, discounts: jax.Array) -> jax.Array:
-    values = state.config.approximator.batch_values
-    q = values(state.target_params, batch.next_obs)
-    if state.config.double:
-        return returns.one_step(
-            batch, discounts, pick(q, values(state.params, batch.next_obs).argmax(1))
+    """R + γ q̂(S′, A*, w⁻), where A* is the best action under w⁻, or with `double` under w."""
+    config, discounts = state.config, jnp.where(batch.terminated, 0, discounts)
+    if config.target is not None:
+        targets = config.target(state, batch, discounts)
+        if config.is_scalar:
+            _check_one_each("target", targets, batch)
+        return jax.lax.stop_gradient(targets)
+    if config.is_scalar and not config.double:
+        following = state.target_values(batch.next_obs).max(1)
+    else:
+        best = (state.batch_values if config.double else state.target_values)(batch.next_obs)
+        following = config.value_function.batch_value(
+            state.noisy(state.target_params, draw=1),
+            batch.next_obs,
+            config.approximator.action(best.argmax(1)),
         )
-    return returns.one_step(batch, discounts, q.max(1))
+    following = jax.vmap(jnp.where, (0, None, 0))(batch.terminated, 0, following)
+    targets = _for_each(config, "target")(batch.reward, discounts, following)
+    return jax.lax.stop_gradient(targets)
 
 
-def _loss_gradient(state: State, key: jax.Array) -> Vector:
-    config = state.config
-    batch, discounts = state.replay.sample_n_step(key, config.batch_size, config.n, config.gamma)
-    targets = _targets(state, batch, discounts)
-    return config.approximator.loss_gradient(
-        state.params, batch.obs, batch.action, lambda q: _LOSSES[config.loss](q, targets).mean()
-    )
+def _learn(state: State, minibatch: learner.Minibatch) -> tuple[Vector, jax.Array]:
+    """The gradient of the minibatch's mean loss, and each transition's error."""
+    config, (batch, discounts, weights) = state.config, minibatch
+    targets, params = _targets(state, batch, discounts), state.noisy(state.params)
+
+    def loss(values: jax.Array) -> jax.Array:
+        losses = _for_each(config, "loss")(values, targets)
+        _check_one_each("loss", losses, batch)
+        return (weights * losses).mean()
+
+    values = config.value_function.batch_value(params, batch.obs, batch.action)
+    gradient = config.value_function.loss_gradient(params, batch.obs, batch.action, loss)
+    return gradient, _for_each(config, "error")(values, targets)
+
+
+def _for_each(config: Config, method: str) -> Callable[..., jax.Array]:
+    """A method of the distribution, over a minibatch."""
+    function = getattr(config.distribution or Scalar(config.loss), method)
+    return function if config.is_scalar else jax.vmap(function)
+
+
+def _check_one_each(name: str, result: jax.Array, batch: Transition) -> None:
+    if jnp.shape(result) != batch.reward.shape:
+        raise checks.InputError(
+            f"{name} must give one number for each transition, of shape {batch.reward.shape}, not "
+            f"{jnp.shape(result)}"
+        )
 
 
 def _clipped(state: State, t: Transition) -> Transition:

@@ -26,7 +26,7 @@ class Config(learner.BatchConfig, learner.GradientConfig):
     epochs: Annotated[int, checks.count, "Passes over the data in each iteration."] = 2
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds a key to shuffle with."""
 
     key: jax.Array
@@ -41,9 +41,8 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
 def update(state: State, transition: Transition) -> State:
     """One iteration on a whole data set: fit q̂(S, A) to R + γ maxₐ q̂(S′, a, w).
 
-    The fit is least squares for `fa.Linear` up to 8,192 weights, a local
-    mean for `fa.NearestNeighbours`, the
-    regressor's own for `fa.Regressor`, and minibatch SGD for the rest.
+    The fit is least squares for `fa.Linear` up to 8,192 weights, a local mean for
+    `fa.NearestNeighbours`, the regressor's own for `fa.Regressor`, and minibatch SGD for the rest.
     """
     config, t = state.config, learner.read_batch(state, transition)
     # A regressor would refuse a NaN, which a terminal state may hold.
@@ -64,4 +63,4 @@ def update(state: State, transition: Transition) -> State:
         )
     else:
         state = state.replace(params=linear_systems.raise_if_unsolved(params))
-    return state.replace(key=randomness.nth_key(state.key, 1)).counting(len(t.reward))
+    return state.replace(key=randomness.nth_key(state.key, 1)).advanced(len(t.reward))

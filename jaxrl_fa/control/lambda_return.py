@@ -10,13 +10,14 @@ from jaxrl_fa.transition import Obs, Transition
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
-needs_next_action = True
-
 
 class Config(learner.ControlConfig, lambda_return.Config):
     """Settings of forward-view SARSA(λ)."""
 
     needs = ("action", "next_action")
+
+
+needs_next_action = "next_action" in Config.needs
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:

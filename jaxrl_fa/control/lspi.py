@@ -7,7 +7,7 @@ import jax
 from jaxrl_fa import learner, returns, vectors
 from jaxrl_fa._config import eager
 from jaxrl_fa._numerics import linear_systems
-from jaxrl_fa.learner import State, act, predict
+from jaxrl_fa.learner import act, predict
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
 
@@ -18,6 +18,9 @@ is_batch = True
 
 class Config(learner.BatchConfig, learner.LinearConfig):
     """Settings of LSPI."""
+
+
+State = learner.State[Config]
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
@@ -35,7 +38,7 @@ def update(state: State, transition: Transition) -> State:
     """
     batch = learner.read_batch(state, transition)
     params = linear_systems.raise_if_unsolved(_evaluate_greedy_policy(state, batch))
-    return state.replace(params=params).counting(len(batch.reward))
+    return state.replace(params=params).advanced(len(batch.reward))
 
 
 @eager.compiled
@@ -47,7 +50,9 @@ def _evaluate_greedy_policy(state: State, batch: Transition) -> jax.Array:
         q = state.values(t.next_obs)
         next_x = x(t.next_obs, config.approximator.action(q.argmax()))
         delta = returns.one_step(t, config.gamma, q.max()) - state.value(t.obs, t.action)
-        next_x = vectors.keep_if(~t.terminated, vectors.scale(config.gamma, next_x))
+        next_x = vectors.keep_if(
+            ~t.terminated, vectors.scale(returns.discount(t, config.gamma), next_x)
+        )
         return x(t.obs, t.action), next_x, delta
 
     return w + linear_systems.solve_batch(row, batch, w.size, config.regularization).reshape(

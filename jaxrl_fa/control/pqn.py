@@ -24,7 +24,7 @@ from jaxrl_fa.vectors import Vector
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
-class Config(learner.ControlConfig, learner.GradientConfig):
+class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig):
     """Settings of PQN."""
 
     step_size: StepSize = 5e-4
@@ -45,7 +45,7 @@ class Config(learner.ControlConfig, learner.GradientConfig):
             raise checks.InputError("minibatches must divide num_envs × rollout_steps")
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds the rollout so far, and a key to shuffle it with."""
 
     rollout: Ring
@@ -99,6 +99,7 @@ def _train(state: State) -> State:
         config.lam,
         rollout.terminated,
         rollout.truncated,
+        rollout.discount,
     ).reshape(-1)
     size = len(targets) // config.minibatches
     state = fitting.descend(
@@ -116,4 +117,4 @@ def _train(state: State) -> State:
 
 def _clip(state: State, gradient: Vector) -> Vector:
     gradient = vectors.add(vectors.zeros_like(state.params), gradient)
-    return vectors.scale(jnp.minimum(1, state.config.max_grad_norm / xla.norm(gradient)), gradient)
+    return xla.clip_by_norm(gradient, state.config.max_grad_norm)

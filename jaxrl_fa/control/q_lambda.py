@@ -26,8 +26,8 @@ def update(state: State, transition: Transition) -> State:
 
     If A is not greedy the trace is cut first, so that its δ reaches no earlier state.
     """
-    config, t = state.config, transition
+    config, t, x = state.config, transition, state.gradient(transition.obs, transition.action)
     kept = vectors.keep_if(state.is_greedy(t.obs, t.action), state.trace)
-    z = traces.visit(config.trace, kept, state.gradient(t.obs, t.action))
-    state = state.ascend(td_error(state, t), z)
+    z = traces.visit(config.trace, kept, x)
+    state = state.ascend(td_error(state, t), z, x)
     return state.replace(trace=traces.decay(z, config.gamma * config.lam, t.done))

@@ -3,7 +3,7 @@
 import jax
 
 from jaxrl_fa import learner, returns
-from jaxrl_fa.learner import State, act, predict
+from jaxrl_fa.learner import act, predict
 from jaxrl_fa.transition import Obs, Transition
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
@@ -13,12 +13,15 @@ class Config(learner.ControlConfig, learner.GradientConfig):
     """Settings of Q-learning."""
 
 
+State = learner.State[Config]
+
+
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
     return State.create(config, key, obs, num_actions)
 
 
-def td_error(state: State, transition: Transition) -> jax.Array:
+def td_error(state: learner.BaseState[learner.Config], transition: Transition) -> jax.Array:
     """δ = R + γ maxₐ q̂(S′, a, w) − q̂(S, A, w)."""
     t = state.read(transition)
     target = returns.one_step(t, state.config.gamma, state.values(t.next_obs).max())

@@ -3,20 +3,21 @@
 import jax
 
 from jaxrl_fa import learner
-from jaxrl_fa.learner import State, act, predict
+from jaxrl_fa.learner import act, predict
 from jaxrl_fa.prediction import td0
-from jaxrl_fa.prediction.td0 import td_error
+from jaxrl_fa.prediction.td0 import State, td_error
 from jaxrl_fa.transition import Obs, Transition
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
-
-needs_next_action = True
 
 
 class Config(learner.ControlConfig, td0.Config):
     """Settings of SARSA."""
 
     needs = ("action", "next_action")
+
+
+needs_next_action = "next_action" in Config.needs
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:

@@ -39,7 +39,7 @@ class Config(learner.ControlConfig):
     )
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds γλz, the discounted sum of past rewards, and running moments of that and of observations."""
 
     episodic = ("trace", "reward_trace")

@@ -7,12 +7,12 @@ import numpy as np
 
 from jaxrl_fa._config import checks, eager
 from jaxrl_fa.learner import reading
-from jaxrl_fa.learner.config import ControlConfig, Regularization
+from jaxrl_fa.learner.config import BufferConfig, ControlConfig, Regularization
 from jaxrl_fa.learner.state import BaseState
 from jaxrl_fa.transition import Transition, for_jax
 
 
-class BatchConfig(ControlConfig):
+class BatchConfig(ControlConfig, BufferConfig):
     """For batch learners. A sweep feeds them by turns: it collects, iterates, and collects anew."""
 
     regularization: Regularization = 0.1

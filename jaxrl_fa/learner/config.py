@@ -1,12 +1,20 @@
 """The settings that learners share, each described once."""
 
-from typing import Annotated, ClassVar
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-from jaxrl_fa import optimizers, traces
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxrl_fa import traces
 from jaxrl_fa._config import checks
-from jaxrl_fa._config.settings import LEAF, Settings
+from jaxrl_fa._config.pytrees import optional
+from jaxrl_fa._config.settings import LEAF, Settings, part
 from jaxrl_fa.approximators import base as approximators
+from jaxrl_fa.policies import Exploration
 from jaxrl_fa.schedules import Schedule, or_schedule
+from jaxrl_fa.step_rules import StepRule, optimizers
 from jaxrl_fa.transition import Obs
 
 Gamma = Annotated[float, checks.fraction, LEAF, "γ, the discount."]
@@ -21,7 +29,7 @@ NumEnvs = Annotated[int, checks.count, "Environments that each run steps side by
 Regularization = Annotated[
     float, checks.non_negative, LEAF, "ε, added to the diagonal in least squares."
 ]
-Optimizer = Annotated[optimizers.Optimizer, optimizers.check, ", ".join(optimizers.NAMES) + "."]
+Optimizer = Annotated[optimizers.OptimizerLike, optimizers.check, ", ".join(optimizers.NAMES) + "."]
 
 
 class Config(Settings):
@@ -30,11 +38,19 @@ class Config(Settings):
     needs: ClassVar[tuple[str, ...]] = ()
     """The optional fields of `Transition` that the learner cannot do without."""
 
+    refuses: ClassVar[tuple[str, ...]] = ()
+    """Those that it cannot honour."""
+
     approximator: Annotated[approximators.Approximator, approximators.check]
     gamma: Gamma = 0.99
 
     def check_observation(self, obs: Obs) -> None:
         """Refuse settings that do not suit observations of this shape and type."""
+
+    @property
+    def value_function(self) -> approximators.Approximator:
+        """What gives the values: the approximator, unless a part reads its outputs."""
+        return self.approximator
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -48,6 +64,11 @@ class GradientConfig(Config):
 
     step_size: StepSize = 0.01
     optimizer: Optimizer = "sgd"
+    step_rule: Annotated[StepRule | None, part(StepRule), LEAF] = optional()
+
+    def check(self) -> None:
+        super().check()
+        self.refuse_both("step_rule", "optimizer")
 
 
 class LinearConfig(Config):
@@ -69,6 +90,43 @@ class ControlConfig(Config):
     needs: ClassVar[tuple[str, ...]] = ("action",)
 
     epsilon: Epsilon = 0.1
+    exploration: Annotated[Exploration | None, part(Exploration), LEAF] = optional()
+
+    def check(self) -> None:
+        super().check()
+        self.refuse_both("exploration", "epsilon")
+
+
+class Extra(NamedTuple):
+    """An array in `Transition.extras` that a buffer keeps."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
+def _check_extras(name: str, examples: Any) -> tuple[Extra, ...]:
+    if isinstance(examples, tuple) and all(isinstance(extra, Extra) for extra in examples):
+        return examples
+    arrays = (
+        {k: np.asarray(x) for k, x in examples.items()} if isinstance(examples, Mapping) else {}
+    )
+    if examples and not (arrays and all(x.dtype.kind in "biuf" for x in arrays.values())):
+        raise checks.InputError(
+            f"{name} must be a dict from names to example arrays, as in {{'log_p': 0.0}}, not {examples!r}"
+        )
+    return tuple(Extra(k, x.shape, x.dtype.name) for k, x in sorted(arrays.items()))
+
+
+class BufferConfig(Config):
+    """For learners that store transitions. A buffer is built before the first one is seen."""
+
+    variable_discount: Annotated[bool, checks.flag, "Keep each transition's own discount."] = (
+        dataclasses.field(default=False, kw_only=True)
+    )
+    extras: Annotated[Mapping[str, ArrayLike] | tuple[Extra, ...], _check_extras] = (
+        dataclasses.field(default=(), kw_only=True)
+    )
 
 
 class TraceConfig(GradientConfig):

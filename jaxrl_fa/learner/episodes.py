@@ -10,14 +10,14 @@ from jaxrl_fa import _xla as xla
 from jaxrl_fa import returns
 from jaxrl_fa._config import checks
 from jaxrl_fa.learner import reading
-from jaxrl_fa.learner.config import GradientConfig
-from jaxrl_fa.learner.state import State
+from jaxrl_fa.learner.config import BufferConfig, Config, GradientConfig
+from jaxrl_fa.learner.state import C, State
 from jaxrl_fa.replay import Ring
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
 
 
-class EpisodeConfig(GradientConfig):
+class EpisodeConfig(GradientConfig, BufferConfig):
     """For learners that keep a whole episode."""
 
     max_episode_steps: Annotated[int, checks.count, "The longest episode that can be kept."] = (
@@ -25,7 +25,7 @@ class EpisodeConfig(GradientConfig):
     )
 
 
-class EpisodeState(State):
+class EpisodeState(State[C]):
     """Adds the episode so far, and room for its returns.
 
     Work is done only at an episode's end, and in proportion to its length, not to the buffer's.
@@ -36,8 +36,15 @@ class EpisodeState(State):
 
     @classmethod
     def create(
-        cls, config: Any, key: jax.Array, obs: Obs, /, num_actions: int | None = None, **fields: Any
+        cls,
+        config: Config,
+        key: jax.Array,
+        obs: Obs,
+        /,
+        num_actions: int | None = None,
+        **fields: Any,
     ) -> Self:
+        assert isinstance(config, EpisodeConfig)
         return super().create(
             config,
             key,

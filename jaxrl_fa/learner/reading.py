@@ -1,5 +1,6 @@
 """Casting and checking the transitions that learners are given."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from jaxrl_fa._config import checks
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 
 NO_LEGAL_ACTION = "a state that is not terminal has no legal action"
+NO_CHOICE = "the exploration's probabilities are negative or NaN, or are 0 for every legal action"
 
 
 def read(config: Any, transition: Transition) -> Transition:
@@ -17,6 +19,11 @@ def read(config: Any, transition: Transition) -> Transition:
     for name in config.needs:
         if getattr(transition, name) is None:
             raise checks.InputError(f"this learner needs Transition.{name}, which is missing")
+    for name in config.refuses:
+        if getattr(transition, name) is not None:
+            raise checks.InputError(f"this learner cannot honour Transition.{name}; leave it out")
+    if not isinstance(transition.extras, Mapping | None):
+        raise checks.InputError("Transition.extras must be a dict from names to arrays")
     reward = jnp.asarray(transition.reward, float)
     has_ratio = transition.ratio is not None and "action" not in config.needs
     actions: dict[str, Any] = {
@@ -31,6 +38,8 @@ def read(config: Any, transition: Transition) -> Transition:
         terminated=jnp.asarray(transition.terminated, bool),
         truncated=jnp.asarray(transition.truncated, bool),
         ratio=jnp.asarray(transition.ratio, float) if has_ratio else jnp.ones_like(reward),
+        discount=None if transition.discount is None else jnp.asarray(transition.discount, float),
+        extras=as_arrays(dict(transition.extras)) if transition.extras else None,
         **actions,
     )
 
@@ -47,6 +56,9 @@ def example(config: Any, obs: Obs) -> Transition:
     """A transition with the shapes and types of those that `read` gives, for building buffers."""
     action = config.approximator.action(0)
     fields: dict[str, Any] = {"reward": 0, "terminated": False, "truncated": False, "ratio": 1}
+    if getattr(config, "variable_discount", False):
+        fields["discount"] = 1
+    fields["extras"] = {x.name: np.zeros(x.shape, x.dtype) for x in getattr(config, "extras", ())}
     return read(
         config, Transition(obs=obs, next_obs=obs, action=action, next_action=action, **fields)
     )
@@ -58,7 +70,7 @@ def check_shapes(config: Any, transition: Transition, batch: tuple[int, ...]) ->
     for name, field in vars(transition).items():
         for leaf in jax.tree.leaves(field):
             rest = action_shape if "action" in name else ()
-            rest = leaf.shape[len(batch) :] if "obs" in name else rest
+            rest = leaf.shape[len(batch) :] if name in ("obs", "next_obs", "extras") else rest
             if leaf.shape != batch + rest:
                 hint = "" if batch else "; use lax.scan for a trajectory and vmap for several runs"
                 raise checks.InputError(
@@ -108,11 +120,16 @@ def faults(config: Any, num_actions: int | None, transition: Transition) -> dict
             return found
         if approximator.candidates is None:
             unknown = jnp.clip(action, 0, num_actions - 1) != jnp.asarray(getattr(transition, name))
-            found[f"an action is out of range: it must be from 0 to {num_actions - 1}"] = unknown
+            fault = f"an action is out of range: it must be from 0 to {num_actions - 1}"
+            has_own_exploration = getattr(config, "exploration", None) is not None
+            found[f"{fault}; or {NO_CHOICE}" if has_own_exploration else fault] = unknown
         if (legal := approximator.legal_actions(obs)) is not None:
             illegal = (approximator.matches(action, num_actions) & ~legal).any()
             found["an illegal action was taken"] = illegal & legal.any()
         return found
 
     now, after = at(t.obs, "action"), at(t.next_obs, "next_action")
-    return {fault: now[fault] | (after.get(fault, False) & ~t.terminated) for fault in now}
+    found = {fault: now[fault] | (after.get(fault, False) & ~t.terminated) for fault in now}
+    if t.discount is not None:
+        found["Transition.discount must be from 0 to 1"] = ~((t.discount >= 0) & (t.discount <= 1))
+    return found

@@ -1,27 +1,30 @@
 """What the learners that train on replayed minibatches share."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import schedules
+from jaxrl_fa import _xla as xla
+from jaxrl_fa import schedules, vectors
 from jaxrl_fa._config import checks
-from jaxrl_fa._config.settings import LEAF
+from jaxrl_fa._config.pytrees import OPTIONAL, optional
+from jaxrl_fa._config.settings import LEAF, part
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.learner import reading
-from jaxrl_fa.learner.config import GradientConfig
+from jaxrl_fa.learner.config import BufferConfig, Config, GradientConfig
 from jaxrl_fa.learner.state import State
-from jaxrl_fa.replay import Replay
-from jaxrl_fa.transition import Obs, Transition
+from jaxrl_fa.replay import Priorities, Replay, Uniform
+from jaxrl_fa.transition import Memory, Obs, Transition, as_arrays
 from jaxrl_fa.vectors import Vector
 
 LearningStarts = Annotated[int, checks.whole, LEAF, "Transitions to collect before training."]
-TrainPeriod = Annotated[int, checks.count, LEAF, "Transitions for each gradient step."]
+TrainPeriod = Annotated[int, checks.count, LEAF, "Transitions between trainings."]
 
 
-class ReplayConfig(GradientConfig):
+class ReplayConfig(GradientConfig, BufferConfig):
     """For learners with a replay buffer."""
 
     replay_capacity: Annotated[int, checks.count, "Transitions that replay keeps."] = 50_000
@@ -33,50 +36,103 @@ class ReplayConfig(GradientConfig):
         checks.optional(checks.count),
         "Store each frame once, given observations that are stacks of this many frames.",
     ] = None
+    gradient_steps: Annotated[int, checks.count, "Minibatches at each train_period."] = (
+        dataclasses.field(default=1, kw_only=True)
+    )
+    priorities: Annotated[Priorities | None, part(Priorities), LEAF] = optional()
 
 
-class ReplayState(State):
+R = TypeVar("R", bound=ReplayConfig, covariant=True)
+
+
+class Minibatch(NamedTuple):
+    """Transitions to learn from, with γᵐ for the m steps that each joins, and a weight for its loss."""
+
+    transitions: Transition
+    discounts: jax.Array
+    weights: jax.Array
+
+
+class ReplayState(State[R]):
     """Adds the replay buffer, a key to sample it with, and the time since the last training."""
 
     replay: Replay
     key: jax.Array
     train_clock: jax.Array
+    priority_state: Memory = dataclasses.field(default=None, kw_only=True, metadata=OPTIONAL)
 
     @classmethod
     def create(
-        cls, config: Any, key: jax.Array, obs: Obs, /, num_actions: int | None = None, **extras: Any
+        cls,
+        config: Config,
+        key: jax.Array,
+        obs: Obs,
+        /,
+        num_actions: int | None = None,
+        **extras: Any,
     ) -> Self:
+        assert isinstance(config, ReplayConfig)
         params_key, sampling_key = randomness.split(key)
         example = reading.example(config, obs)
         example = example if num_actions is None else example.replace(ratio=None)
         num_envs = max(config.batch_shape, default=1)
+        replay = Replay.create(example, config.replay_capacity, num_envs, config.frame_stack)
         return super().create(
             config,
             params_key,
             obs,
             num_actions,
-            replay=Replay.create(example, config.replay_capacity, num_envs, config.frame_stack),
+            replay=replay,
+            priority_state=as_arrays((config.priorities or Uniform()).init(replay.slots)),
             key=sampling_key,
             train_clock=jnp.zeros((), jnp.int32),
             **extras,
         )
 
     def store_and_train(
-        self, transition: Transition, loss_gradient: Callable[[Self, jax.Array], Vector]
+        self,
+        transition: Transition,
+        learn: Callable[[Self, Minibatch], tuple[Vector, jax.Array]],
+        n: int = 1,
     ) -> Self:
-        """Store the transition, then descend `loss_gradient(state, key)` as often as is due."""
-        new = transition.reward.size
-        due, clock = schedules.tick(self.train_clock, new, self.config.train_period)
-        due = jnp.where(self.step >= self.config.learning_starts - new, due, 0)
-        state = self.replace(
-            replay=self.replay.add(transition),
-            key=randomness.nth_key(self.key, new),
-            train_clock=clock,
+        """Store the transition, then take the gradient steps that are due.
+
+        Args:
+            learn: gives the gradient of a minibatch's loss, and the error of each of its transitions.
+            n: the most steps that a transition of a minibatch joins.
+        """
+        config, new = self.config, transition.reward.size
+        priorities, replay = config.priorities or Uniform(), self.replay.add(transition)
+
+        def train(i: jax.Array, learnt: tuple[Vector, Memory, Memory]) -> tuple[Any, ...]:
+            key, memory = randomness.nth_key(self.key, i), learnt[2]
+            state = self.replace(params=learnt[0], opt_state=learnt[1], replay=replay).redrawn(key)
+            indices, weights = priorities.draw(memory, replay, key, config.batch_size, self.step)
+            if config.priorities is not None:
+                weights = jnp.where(replay.holds(indices), weights, 0)
+            batch = Minibatch(*replay.stretches(indices, n, config.gamma), weights)
+            with vectors.keeping_gradients_sparse():
+                gradient, errors = learn(state, batch)
+                state = state.descend(gradient)
+            return state.params, state.opt_state, priorities.update(memory, indices, errors)
+
+        due, clock = schedules.tick(self.train_clock, new, config.train_period)
+        due = jnp.where(self.step >= config.learning_starts - new, due, 0)
+        fewest, most = schedules.ticks_between(new, config.train_period)
+        each = config.gradient_steps
+        params, opt_state, priority_state = xla.repeat(
+            each * due,
+            train,
+            (self.params, self.opt_state, priorities.add(self.priority_state, replay.newest)),
+            between=(each * fewest, each * most),
         )
-        return state.ascend_repeatedly(
-            due,
-            lambda state, i: (-1.0, loss_gradient(state, randomness.nth_key(self.key, i))),
-            between=schedules.ticks_between(new, self.config.train_period),
+        return self.replace(
+            params=params,
+            opt_state=opt_state,
+            priority_state=priority_state,
+            replay=replay,
+            key=randomness.nth_key(self.key, each * new),
+            train_clock=clock,
         )
 
     def cut_episode(self) -> Self:

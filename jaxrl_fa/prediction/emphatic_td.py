@@ -26,7 +26,7 @@ class Config(learner.GradientConfig):
     interest: Annotated[Callable[[Obs], Any] | None, checks.optional(checks.function)] = None
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds `trace` and `followon`, which hold γλz and ργF between steps."""
 
     episodic = ("trace", "followon")
@@ -43,12 +43,12 @@ def init(config: Config, key: jax.Array, obs: Obs) -> State:
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
     """F ← ρ₋₁γF + I,  M = λI + (1 − λ)F,  z ← ρ (γλz + M ∇v̂(S, w)),  w ← w + α δ z."""
-    config, t = state.config, transition
+    config, t, x = state.config, transition, state.gradient(transition.obs)
     interest = 1.0 if config.interest is None else jnp.asarray(config.interest(t.obs), float)
     followon = state.followon + interest
     emphasis = config.lam * interest + (1 - config.lam) * followon
-    z = vectors.accumulate(state.trace, state.gradient(t.obs), emphasis)
-    return state.ascend(t.ratio * td_error(state, t), z).replace(
+    z = vectors.accumulate(state.trace, x, emphasis)
+    return state.ascend(t.ratio * td_error(state, t), z, x).replace(
         trace=traces.decay(z, config.gamma * config.lam * t.ratio, t.done),
         followon=traces.decay(followon, config.gamma * t.ratio, t.done),
     )

@@ -24,7 +24,7 @@ class Config(learner.LinearConfig):
     method: Annotated[str, checks.one_of("tdc", "gtd2"), "tdc or gtd2."] = "tdc"
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds the second weights v, which learn to predict δ from the features."""
 
     secondary: vectors.Vector

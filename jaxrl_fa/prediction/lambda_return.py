@@ -6,7 +6,6 @@ import jax
 
 from jaxrl_fa import learner
 from jaxrl_fa._config import checks
-from jaxrl_fa.learner import EpisodeState as State
 from jaxrl_fa.learner import predict
 from jaxrl_fa.learner.config import Lambda
 from jaxrl_fa.prediction.td0 import td_error
@@ -22,6 +21,9 @@ class Config(learner.EpisodeConfig):
     order: Annotated[
         str, checks.one_of("forward", "backward"), "Update an episode's steps forward or backward."
     ] = "forward"
+
+
+State = learner.EpisodeState[Config]
 
 
 def init(config: Config, key: jax.Array, obs: Obs) -> State:

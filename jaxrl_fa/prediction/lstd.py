@@ -23,7 +23,7 @@ class Config(learner.LinearConfig):
     regularization: Regularization = 0.0
 
 
-class State(learner.BaseState):
+class State(learner.BaseState[Config]):
     """The sums A and b, each feature's sum of squares, γλz, and the weights w₀ that it began with."""
 
     a: Sum

@@ -3,7 +3,6 @@
 import jax
 
 from jaxrl_fa import learner
-from jaxrl_fa.learner import EpisodeState as State
 from jaxrl_fa.learner import predict
 from jaxrl_fa.transition import Obs, Transition
 
@@ -12,6 +11,9 @@ __all__ = ["Config", "State", "init", "predict", "update"]
 
 class Config(learner.EpisodeConfig):
     """Settings of gradient Monte Carlo."""
+
+
+State = learner.EpisodeState[Config]
 
 
 def init(config: Config, key: jax.Array, obs: Obs) -> State:

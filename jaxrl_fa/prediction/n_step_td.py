@@ -31,7 +31,7 @@ class Visit(NamedTuple):
     ratio: Any  # the product of their ρ
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds the last n visits, newest last, and how many of them are still waiting."""
 
     episodic = ("waiting",)
@@ -63,11 +63,10 @@ def update(state: State, transition: Transition) -> State:
     """
     t, n = transition, state.config.n
     window = jax.tree.map(_shift_in, state.window, _visit(t))
-    window = window._replace(
-        rewards=window.rewards + window.discount * t.reward,
-        discount=window.discount * state.config.gamma,
-        ratio=window.ratio * t.ratio,
+    rewards, discount = returns.one_more_reward(
+        window.rewards, window.discount, t.reward, state.config.gamma
     )
+    window = window._replace(rewards=rewards, discount=discount, ratio=window.ratio * t.ratio)
     waiting = state.waiting + 1
     due = jnp.where(t.done, waiting, waiting == n)
 

@@ -14,7 +14,7 @@ class Config(learner.TraceConfig):
     """Settings of TD(λ)."""
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds `trace`, which holds γλz between steps."""
 
     trace: vectors.Vector
@@ -28,7 +28,7 @@ def init(config: Config, key: jax.Array, obs: Obs) -> State:
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
     """z ← ρ (γλz + ∇v̂(S, w)) (12.25), then w ← w + α δ z (12.7), with ρ = 1 on-policy."""
-    config, t = state.config, transition
-    z = traces.visit(config.trace, state.trace, state.gradient(t.obs, t.action))
-    state = state.ascend(t.ratio * td_error(state, t), z)
+    config, t, x = state.config, transition, state.gradient(transition.obs, transition.action)
+    z = traces.visit(config.trace, state.trace, x)
+    state = state.ascend(t.ratio * td_error(state, t), z, x)
     return state.replace(trace=traces.decay(z, config.gamma * config.lam * t.ratio, t.done))

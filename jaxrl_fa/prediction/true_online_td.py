@@ -19,7 +19,7 @@ class Config(learner.LinearConfig):
     lam: Lambda = 0.9
 
 
-class State(learner.State):
+class State(learner.State[Config]):
     """Adds `trace`, which holds γλz between steps, and V_old."""
 
     episodic = ("trace", "old_value")

@@ -1,4 +1,4 @@
-"""Uniform replay of transitions."""
+"""A buffer of transitions to replay."""
 
 from typing import Any, Self
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax.typing import ArrayLike
 
+from jaxrl_fa import returns
 from jaxrl_fa._config import checks
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.replay.frames import Frames
@@ -20,6 +21,13 @@ class Replay(struct.PyTreeNode):
     Attributes:
         ring: a record for each call of `add`. With `frames`, its `obs` is a place on their tape.
         held: for each environment, how many of the newest records can be replayed.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> step = fa.Transition(obs=0, reward=1.0, next_obs=0, terminated=False, truncated=False)
+        >>> replay = fa.replay.Replay.create(step, capacity=10).add(step).add(step)
+        >>> replay.sample(jax.random.key(0), 3).reward.tolist()
+        [1.0, 1.0, 1.0]
     """
 
     ring: Ring
@@ -57,6 +65,22 @@ class Replay(struct.PyTreeNode):
         """How many transitions can be replayed."""
         return self.held.sum()
 
+    @property
+    def slots(self) -> int:
+        """How many places it has. An index is the number of a place."""
+        return self.ring.capacity * len(self.held)
+
+    @property
+    def newest(self) -> jax.Array:
+        """The index of each environment's latest transition."""
+        return self._index(self.ring.size - 1, jnp.arange(len(self.held), dtype=jnp.int32))
+
+    def holds(self, indices: jax.Array) -> jax.Array:
+        """Whether there is a transition to replay at each index."""
+        position, env = self._place(indices)
+        is_kept = (position < self.ring.size) & (position >= self.ring.size - self.held[env])
+        return is_kept & (indices >= 0) & (indices < self.slots)
+
     def add(self, transition: Transition) -> Self:
         """The buffer with one more transition from each environment."""
         unused = {name: None for name in _OPTIONAL if getattr(self.ring.records, name) is None}
@@ -76,37 +100,64 @@ class Replay(struct.PyTreeNode):
         lost = ((starts - self.frames.end) % frames.length < written) & (oldest < held - 1)
         return self.replace(ring=ring, frames=frames, held=held - lost.sum(0, dtype=jnp.int32))
 
-    def sample(self, key: jax.Array, count: int) -> Transition:
-        """`count` transitions, drawn uniformly with replacement."""
-        return self.sample_n_step(key, count, 1, 1.0)[0]
-
-    def sample_n_step(
-        self, key: jax.Array, count: int, n: int, gamma: ArrayLike
-    ) -> tuple[Transition, jax.Array]:
-        """`count` stretches of up to `n` steps, each joined into one transition, and their discounts.
-
-        A stretch stops early at the end of its episode or of the buffer. One of m steps has the
-        reward R₁ + γR₂ + … + γᵐ⁻¹Rₘ and the discount γᵐ.
-        """
+    def uniform(self, key: jax.Array, count: int) -> jax.Array:
+        """The indices of `count` transitions, drawn uniformly with replacement."""
         if not isinstance(self.size, jax.core.Tracer) and not self.size:
             raise checks.InputError("cannot sample from an empty replay buffer")
         bits = randomness.bits(key, 2 * count)
         env = randomness.to_index(bits[count:], len(self.held))
-        first = self.ring.size - 1 - randomness.to_index(bits[:count], self.held[env])
-        t = end = self.ring.get(first, env)
-        last, reward, discount = first, t.reward, jnp.full(count, gamma, float)
+        age = randomness.to_index(bits[:count], self.held[env])
+        return self._index(self.ring.size - 1 - age, env)
+
+    def sample(self, key: jax.Array, count: int) -> Transition:
+        """`count` transitions, drawn uniformly with replacement."""
+        batch, discounts = self.sample_n_step(key, count, 1, 1.0)
+        return batch if self.ring.records.discount is None else batch.replace(discount=discounts)
+
+    def sample_n_step(
+        self, key: jax.Array, count: int, n: int, gamma: ArrayLike
+    ) -> tuple[Transition, jax.Array]:
+        """`stretches` from `count` transitions, drawn uniformly with replacement."""
+        return self.stretches(self.uniform(key, count), n, gamma)
+
+    def stretches(
+        self, indices: jax.Array, n: int, gamma: ArrayLike
+    ) -> tuple[Transition, jax.Array]:
+        """Up to `n` steps from each index, joined into one transition, and their discounts.
+
+        A stretch stops early at the end of its episode or of the buffer. One of m steps has the
+        reward R₁ + γR₂ + … + γᵐ⁻¹Rₘ, the discount γᵐ, and the extras of its first step. Each γ
+        includes that step's own `discount`, so the joined transition has none.
+        """
+        last, env = self._place(indices)
+        t = end = self.ring.get(last, env)
+        reward, discount = t.reward, jnp.full(len(indices), returns.discount(t, gamma), float)
         for _ in range(n - 1):
             goes_on = ~end.done & (last + 1 < self.ring.size)
             last += goes_on
             end = self.ring.get(last, env)
-            reward += jnp.where(goes_on, discount * end.reward, 0)
-            discount *= jnp.where(goes_on, gamma, 1)
+            reward, discount = returns.one_more_reward(
+                reward,
+                discount,
+                jnp.where(goes_on, end.reward, 0),
+                jnp.where(goes_on, returns.discount(end, gamma), 1),
+            )
 
-        joined = end.replace(obs=t.obs, action=t.action, ratio=t.ratio, reward=reward)
+        joined = end.replace(
+            obs=t.obs, action=t.action, ratio=t.ratio, extras=t.extras, reward=reward, discount=None
+        )
         if self.frames is not None:
             obs, next_obs = self.frames.window(t.obs, env), self.frames.window(end.obs + 1, env)
             joined = joined.replace(obs=obs, next_obs=next_obs)
         return joined, discount
+
+    def _index(self, position: jax.Array, env: jax.Array) -> jax.Array:
+        return self.ring.slot(position) * len(self.held) + env
+
+    def _place(self, indices: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The position in the ring, from 0 for the oldest, and the environment."""
+        slot, env = jnp.divmod(indices, len(self.held))
+        return (slot - self.ring.slot(0)) % self.ring.capacity, env
 
 
 _OPTIONAL = ("action", "next_action", "ratio")
@@ -118,4 +169,5 @@ def _cast(transition: Transition) -> Any:
         reward=t.reward.astype(float),
         terminated=t.terminated.astype(bool),
         truncated=t.truncated.astype(bool),
+        discount=None if t.discount is None else t.discount.astype(float),
     )

@@ -38,7 +38,17 @@ CASES = [
     ("fitted-q", "dense", {}),
     ("dqn", "network", {"double": True, "loss": "huber", "tau": 0.3}),
     ("dqn", "dense", {"clip_rewards": True, "train_period": 3, "learning_starts": 4}),
+    *[
+        (name, "dense", {"variable_discount": True})
+        for name in LEARNERS
+        if "differential" not in name
+    ],
 ]
+
+
+def with_discounts(steps, seed):
+    discounts = np.random.default_rng(seed).choice([0, 0.3, 0.8, 1], len(steps))
+    return [t.replace(discount=discount) for t, discount in zip(steps, discounts, strict=True)]
 
 
 @pytest.mark.parametrize(("name", "model", "options"), CASES, ids=str)
@@ -57,6 +67,7 @@ def test_update_equals_its_oracle(name, model, options):
         numbers = {"gamma": gamma, "lam": lam, "step_size": 0.01 + 0.05 * alpha}
         config = configure(learner, approximator, **fixed | numbers | options)
         steps = random_steps(STEPS, seed, ends)
+        steps = with_discounts(steps, seed) if options.get("variable_discount") else steps
         state = start(learner, config, steps[0].obs)
         learnt = run(state, stack(steps))
 
@@ -74,6 +85,8 @@ def learn_side_by_side(learner, model, length, **settings):
     oracle_model, approximator = pair(model)
     envs = range(settings["num_envs"])
     rows = list(zip(*(random_steps(length, seed=env) for env in envs), strict=True))
+    if settings.get("variable_discount"):
+        rows = [with_discounts(row, seed) for seed, row in enumerate(rows)]
     steps = [t for row in rows for t in row]
     minibatches = Minibatches([t.obs for t in steps])
     config = configure(learner, minibatches.watching(approximator), gamma=0.9, **settings)
@@ -88,6 +101,7 @@ def learn_side_by_side(learner, model, length, **settings):
     [
         ("network", {"num_envs": 1, "n": 1, "train_period": 1, "target_period": 7}),
         ("tiles", {"num_envs": 1, "n": 3, "train_period": 3, "clip_rewards": True}),
+        ("dense", {"num_envs": 2, "n": 3, "gradient_steps": 3, "variable_discount": True}),
         ("network", {"num_envs": 3, "n": 4, "train_period": 2, "double": True, "loss": "huber"}),
         ("dense", {"num_envs": 4, "n": 2, "train_period": 5, "target_period": 3, "tau": 0.3}),
     ],

@@ -101,10 +101,12 @@ def test_a_packed_fold_keeps_every_bit():
         assert_same(xla.fold(turn, first, jnp.arange(5)), expected)
 
 
-def test_the_norm_of_joined_arrays():
+def test_clipping_by_the_norm_of_joined_arrays():
     tree = {"small": [jnp.array(BOARD), jnp.ones(3)], "large": jnp.full(2**18, 0.01)}
     with target(TARGETS[2]):
-        assert_close(xla.norm(tree), optax.tree.norm(tree))
+        for most in 1.0, 100.0:
+            expected = optax.clip_by_global_norm(most).update(tree, ())[0]
+            assert_close(xla.clip_by_norm(tree, most), expected)
 
 
 @pytest.mark.parametrize("weight", [-3.0, 0.5, 7.0, np.nan, np.inf])

@@ -11,6 +11,8 @@ from jaxrl_fa import protocols
 from jaxrl_fa.replay import Ring
 from jaxrl_fa.transition import Obs, Transition
 
+_SHARED = "params", "exploration_state", "noise"
+
 
 class Collecting(learners.State):
     """The weights, the data set being gathered, and the rest of the batch learner's state."""
@@ -34,8 +36,10 @@ def online(learner: Any) -> Any:
             inner.params,
             (),
             data,
-            inner.replace(params=None),
+            _rest_of(inner),
             obs_shapes=inner.obs_shapes,
+            exploration_state=inner.exploration_state,
+            noise=inner.noise,
         )
 
     @learners.update_rule
@@ -49,9 +53,7 @@ def online(learner: Any) -> Any:
 
         full = data.size == data.capacity
         inner = xla.when(full, iterate, unwrap(state), period=data.capacity)
-        return state.replace(
-            params=inner.params, data=data.cleared(full), learner=inner.replace(params=None)
-        )
+        return state.replace(params=inner.params, data=data.cleared(full), learner=_rest_of(inner))
 
     return types.SimpleNamespace(init=init, update=update, act=learner.act, predict=learner.predict)
 
@@ -60,4 +62,9 @@ def unwrap(state: Any) -> Any:
     """The state of the learner itself, given that of `online(learner)`."""
     if not isinstance(state, Collecting):
         return state
-    return state.learner.replace(params=state.params, step=state.step)
+    shared = {name: getattr(state, name) for name in _SHARED}
+    return state.learner.replace(step=state.step, **shared)
+
+
+def _rest_of(inner: Any) -> Any:
+    return inner.replace(**dict.fromkeys(_SHARED))

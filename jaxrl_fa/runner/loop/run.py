@@ -14,7 +14,8 @@ from jaxrl_fa._config import checks
 from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.learner import BaseState, checked_by_caller
+from jaxrl_fa.learner import BaseState
+from jaxrl_fa.learner.interface import checked_by_caller
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state

@@ -1,0 +1,6 @@
+"""What DQN learns of each action's return: its mean, or more."""
+
+from jaxrl_fa.distributions.base import Distribution
+from jaxrl_fa.distributions.scalar import Scalar
+
+__all__ = ["Distribution", "Scalar"]

@@ -1,0 +1,6 @@
+"""How an error and a direction become a change of the weights."""
+
+from jaxrl_fa.step_rules.base import Step, StepRule
+from jaxrl_fa.step_rules.optimizers import Optimizer
+
+__all__ = ["Optimizer", "Step", "StepRule"]
