@@ -17,7 +17,7 @@ for name, learner, seeds, steps in (
         config,
         env,
         seeds=size(seeds, 1),
-        steps=size(steps, 256),
+        steps=size(steps, 1280),
         points=50,
         out=folder(f"breakout-{name}"),
     )

@@ -18,7 +18,6 @@ from . import traces as traces
 from . import vectors as vectors
 from ._config.checks import InputError as InputError
 from ._config.settings import Settings as Settings
-from ._numerics import randomness as randomness
 from .approximators import ActionInput as ActionInput
 from .approximators import Afterstates as Afterstates
 from .approximators import Approximator as Approximator

@@ -14,29 +14,37 @@ from jaxrl_fa._config import checks, eager
 from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import FeatureMap, matrix
+from jaxrl_fa.returns import Steps
 from jaxrl_fa.schedules import Schedule
 from jaxrl_fa.step_rules.optimizers import OptimizerLike
 from jaxrl_fa.transition import Obs, as_arrays, for_jax
 from jaxrl_fa.vectors import Vector
 
+__all__ = ["least_squares", "sgd"]
+
 S = TypeVar("S", bound=learner.State)
 
 
-def least_squares(features: FeatureMap, observations: Any, values: Any) -> np.ndarray:
+def least_squares(features: FeatureMap, observations: Obs, values: Steps) -> np.ndarray:
     """The weights w that minimise Σ (value − wᵀx(obs))², in float64.
 
     Dependent features are fine. Use the result as `fa.Linear(features, initial=w)`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.fitting.least_squares(fa.features.OneHot(2), [0, 0, 1], [1, 3, 5]).round(6).tolist()
+        [2.0, 5.0]
     """
-    values = _checked_values(observations, values)
+    targets = _checked_values(observations, values)
     basis, to_weights = linear_systems.column_space(matrix(features, observations))
-    return to_weights @ (basis.T @ values)
+    return to_weights @ (basis.T @ targets)
 
 
 def sgd(
     approximator: Approximator,
     key: jax.Array,
-    observations: Any,
-    values: Any,
+    observations: Obs,
+    values: Steps,
     *,
     step_size: float | Schedule = 0.01,
     optimizer: OptimizerLike = "sgd",
@@ -46,6 +54,13 @@ def sgd(
     """Weights for any approximator, from minibatch SGD on half the mean squared error.
 
     `approximator.values(weights, obs)` then predicts. A schedule counts the pairs seen.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> w = fa.fitting.sgd(table, jax.random.key(0), [0, 1], [3, 5], step_size=1)
+        >>> [round(x, 3) for x in w.tolist()]
+        [3.0, 5.0]
     """
     targets, obs = jnp.asarray(_checked_values(observations, values)), as_arrays(observations)
     for fault, found in jax.vmap(approximator.faults)(obs).items():

@@ -14,13 +14,34 @@ from jax.typing import ArrayLike
 from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 
+__all__ = [
+    "Sparse",
+    "Vector",
+    "accumulate",
+    "add",
+    "dense",
+    "dot",
+    "keep_if",
+    "overwrite",
+    "scale",
+    "zeros_like",
+]
+
 Vector = Any
+"""The weights or anything of their shape: a pytree of arrays, or a `Sparse`."""
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Sparse:
-    """A vector of length `size` that is 0 but for `values` at `indices`. Repeated indices add up."""
+    """A vector of length `size` that is 0 but for `values` at `indices`. Repeated indices add up.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> x = fa.vectors.Sparse(indices=jnp.array([2]), values=jnp.array([5.0]), size=3)
+        >>> (2 * x).dense().tolist()
+        [0.0, 0.0, 10.0]
+    """
 
     indices: jax.Array
     values: jax.Array
@@ -92,24 +113,49 @@ class SparseGradient(Sparse):
 
 
 def dense(vector: Vector) -> Vector:
-    """`vector` with its zeros written out, if it is sparse."""
+    """`vector` with its zeros written out, if it is sparse.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> x = fa.vectors.Sparse(indices=jnp.array([2]), values=jnp.array([5.0]), size=3)
+        >>> fa.vectors.dense(x).tolist()
+        [0.0, 0.0, 5.0]
+    """
     return vector.dense() if isinstance(vector, Sparse) else vector
 
 
 def zeros_like(x: Vector) -> Vector:
-    """Zeros in the shape of `x`."""
+    """Zeros in the shape of `x`.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> fa.vectors.zeros_like({"w": jnp.ones(2)})["w"].tolist()
+        [0.0, 0.0]
+    """
     return jax.tree.map(jnp.zeros_like, x)
 
 
 def scale(factor: ArrayLike, x: Vector) -> Vector:
-    """factor · x."""
+    """factor · x.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> fa.vectors.scale(3, {"w": jnp.ones(2)})["w"].tolist()
+        [3.0, 3.0]
+    """
     if isinstance(x, Sparse):
         return x.replace(values=factor * x.values)
     return jax.tree.map(lambda leaf: factor * leaf, x)
 
 
 def keep_if(condition: ArrayLike, x: Vector) -> Vector:
-    """`x` if the condition holds, and otherwise 0 even where `x` is NaN."""
+    """`x` if the condition holds, and otherwise 0 even where `x` is NaN.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> fa.vectors.keep_if(False, jnp.array([1, jnp.nan])).tolist()
+        [0.0, 0.0]
+    """
     if isinstance(x, Sparse):
         return x.replace(values=keep_if(condition, x.values))
     return xla.in_place(lambda x: jax.tree.map(lambda leaf: jnp.where(condition, leaf, 0), x), x)
@@ -121,7 +167,14 @@ def dot_rows(w: jax.Array, x: Sparse) -> jax.Array:
 
 
 def dot(x: Vector, y: Vector) -> jax.Array:
-    """xᵀy, where `y` may be sparse."""
+    """xᵀy, where `y` may be sparse.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> x = fa.vectors.Sparse(indices=jnp.array([2]), values=jnp.array([5.0]), size=3)
+        >>> float(fa.vectors.dot(jnp.array([1.0, 2, 3]), x))
+        15.0
+    """
     if isinstance(y, Sparse):
         return dot_rows(x.reshape(-1), y)
     products = jax.tree.map(lambda a, b: jnp.vdot(a, b, precision="highest"), x, y)
@@ -129,12 +182,26 @@ def dot(x: Vector, y: Vector) -> jax.Array:
 
 
 def add(x: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
-    """x + factor · y. A sparse `y` touches only its own entries of `x`."""
+    """x + factor · y. A sparse `y` touches only its own entries of `x`.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> x = fa.vectors.Sparse(indices=jnp.array([2]), values=jnp.array([5.0]), size=3)
+        >>> fa.vectors.add(jnp.ones(3), x, factor=2).tolist()
+        [1.0, 1.0, 11.0]
+    """
     return _add(x, y, factor, keep_shape=False)
 
 
 def accumulate(x: Vector, y: Vector, factor: ArrayLike | None = None) -> Vector:
-    """`add`, in the form that is faster if all of `x` changes at each step, as a trace does."""
+    """`add`, in the form that is faster if all of `x` changes at each step, as a trace does.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> x = fa.vectors.Sparse(indices=jnp.array([2]), values=jnp.array([5.0]), size=3)
+        >>> fa.vectors.accumulate(jnp.ones(3), x).tolist()
+        [1.0, 1.0, 6.0]
+    """
     return _add(x, y, factor, keep_shape=True)
 
 
@@ -152,7 +219,14 @@ def _add(x: Vector, y: Vector, factor: ArrayLike | None, keep_shape: bool) -> Ve
 
 
 def overwrite(x: Vector, y: Vector) -> Vector:
-    """`y` where it is not 0, and `x` elsewhere."""
+    """`y` where it is not 0, and `x` elsewhere.
+
+    Examples:
+        >>> import jax.numpy as jnp, jaxrl_fa as fa
+        >>> x = fa.vectors.Sparse(indices=jnp.array([2]), values=jnp.array([5.0]), size=3)
+        >>> fa.vectors.overwrite(jnp.ones(3), x).tolist()
+        [1.0, 1.0, 5.0]
+    """
     if not isinstance(y, Sparse):
         return jax.tree.map(lambda old, new: jnp.where(new != 0, new, old), x, y)
     _check_fits(x, y)

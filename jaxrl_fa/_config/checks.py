@@ -13,7 +13,16 @@ MAX_COUNT = 2**31 - 1
 
 
 class InputError(ValueError):
-    """A value that cannot be used. The message names it and says why."""
+    """A value that cannot be used. The message names it and says why.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> try:
+        ...     fa.features.OneHot(0)
+        ... except fa.InputError as error:
+        ...     print(error)
+        n must be a whole number from 1 to 2,147,483,647, not 0
+    """
 
 
 def unknown(kind: str, name: Any, known: Iterable[str]) -> InputError:

@@ -18,7 +18,30 @@ is_continuing = True
 
 
 class Config(sarsa.Config):
-    """Settings of differential SARSA."""
+    """Settings of differential SARSA.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: always 1: the average reward takes the place of a discount. Default: 1.0.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        epsilon: ε, the chance of a random action. Default: 0.1.
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+        beta: β, the learning rate of the average reward. Default: 0.01.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import differential_sarsa
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = differential_sarsa.Config(table, step_size=0.5)
+        >>> state = differential_sarsa.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, next_action=0, reward=4, next_obs=0, **ends)
+        >>> differential_sarsa.predict(differential_sarsa.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
     refuses = ("discount",)
 

@@ -29,7 +29,49 @@ Target = Callable[[Any, Transition, jax.Array], jax.Array]
 
 
 class Config(learner.ControlConfig, learner.ReplayConfig):
-    """Settings of DQN. Starts and periods count transitions, however many environments give them."""
+    """Settings of DQN. Starts and periods count transitions, however many environments give them.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        variable_discount: keep each transition's own discount. Default: False.
+        extras: an example of each array of `Transition.extras` to keep, by name.
+        step_size: α, the learning rate. Default: Linear(0.001, 5e-05, 300000).
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "adam".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        replay_capacity: transitions that replay keeps. Default: 50000.
+        batch_size: transitions in a minibatch. Default: 32.
+        learning_starts: transitions to collect before training. Default: 1000.
+        train_period: transitions between trainings. Default: 4.
+        frame_stack: store each frame once, given observations that are stacks of this many
+            frames.
+        gradient_steps: minibatches at each train_period. Default: 1.
+        priorities: an `fa.replay.Priorities`; None is uniform.
+        epsilon: ε, the chance of a random action. Default: Linear(1, 0.05, 20000).
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+        target_period: transitions between target updates. Default: 500.
+        tau: how far a target update moves: 1 is a copy. Default: 1.0.
+        loss: squared, huber, or `(values, targets) -> losses`. Default: "squared".
+        double: let the online weights pick the target's action. Default: False.
+        n: rewards in a target. Default: 1.
+        clip_rewards: learn from rewards clipped to [-1, 1]. Default: False.
+        num_envs: environments that each run steps side by side. Default: 1.
+        target: `(state, batch, discounts) -> targets`; the discounts are 0 at a terminal state.
+        distribution: an `fa.distributions.Distribution`, in place of `loss`.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import dqn
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> settings = dict(step_size=0.5, optimizer="sgd", learning_starts=0, train_period=1)
+        >>> config = dqn.Config(table, **settings)
+        >>> state = dqn.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, reward=4, next_obs=0, **ends)
+        >>> dqn.predict(dqn.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
     step_size: StepSize = schedules.Linear(1e-3, 5e-5, 300_000)
     optimizer: Optimizer = "adam"

@@ -18,7 +18,36 @@ is_batch = True
 
 
 class Config(learner.BatchConfig, learner.GradientConfig):
-    """Settings of fitted Q iteration. Those of SGD matter only where there is no direct fit."""
+    """Settings of fitted Q iteration. Those of SGD matter only where there is no direct fit.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.001.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "adam".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        variable_discount: keep each transition's own discount. Default: False.
+        extras: an example of each array of `Transition.extras` to keep, by name.
+        epsilon: ε, the chance of a random action. Default: 0.1.
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+        regularization: ε, added to the diagonal in least squares. Default: 0.1.
+        transitions: in a sweep, the size of each data set. Default: 5000.
+        iterations: in a sweep, the updates on each data set. Default: 10.
+        batch_size: transitions in a minibatch. Default: 64.
+        epochs: passes over the data in each iteration. Default: 2.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import fitted_q
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = fitted_q.Config(table, regularization=1)
+        >>> state = fitted_q.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=[True], truncated=[False])
+        >>> step = fa.Transition(obs=[0], action=[0], reward=[4], next_obs=[0], **ends)
+        >>> fitted_q.predict(fitted_q.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
     step_size: StepSize = 1e-3
     optimizer: Optimizer = "adam"

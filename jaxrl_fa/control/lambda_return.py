@@ -12,7 +12,34 @@ __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.ControlConfig, lambda_return.Config):
-    """Settings of forward-view SARSA(λ)."""
+    """Settings of forward-view SARSA(λ).
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        variable_discount: keep each transition's own discount. Default: False.
+        extras: an example of each array of `Transition.extras` to keep, by name.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        max_episode_steps: the longest episode that can be kept. Default: 10000.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.9.
+        order: update an episode's steps forward or backward. Default: "forward".
+        epsilon: ε, the chance of a random action. Default: 0.1.
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import lambda_return
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = lambda_return.Config(table, step_size=0.5)
+        >>> state = lambda_return.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, next_action=0, reward=4, next_obs=0, **ends)
+        >>> lambda_return.predict(lambda_return.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
     needs = ("action", "next_action")
 

@@ -17,7 +17,30 @@ is_batch = True
 
 
 class Config(learner.BatchConfig, learner.LinearConfig):
-    """Settings of LSPI."""
+    """Settings of LSPI.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        variable_discount: keep each transition's own discount. Default: False.
+        extras: an example of each array of `Transition.extras` to keep, by name.
+        epsilon: ε, the chance of a random action. Default: 0.1.
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+        regularization: ε, added to the diagonal in least squares. Default: 0.1.
+        transitions: in a sweep, the size of each data set. Default: 5000.
+        iterations: in a sweep, the updates on each data set. Default: 10.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import lspi
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = lspi.Config(table, regularization=1)
+        >>> state = lspi.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=[True], truncated=[False])
+        >>> step = fa.Transition(obs=[0], action=[0], reward=[4], next_obs=[0], **ends)
+        >>> lspi.predict(lspi.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
 
 State = learner.State[Config]

@@ -25,7 +25,38 @@ __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig):
-    """Settings of PQN."""
+    """Settings of PQN.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        variable_discount: keep each transition's own discount. Default: False.
+        extras: an example of each array of `Transition.extras` to keep, by name.
+        step_size: α, the learning rate. Default: 0.0005.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "adam".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        epsilon: ε, the chance of a random action. Default: Linear(1, 0.05, 100000).
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.65.
+        num_envs: environments that each run steps side by side. Default: 32.
+        rollout_steps: steps of each environment between trainings. Default: 32.
+        minibatches: minibatches in each epoch. Default: 16.
+        epochs: passes over each rollout. Default: 2.
+        max_grad_norm: gradients are clipped to this norm. Default: 10.0.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import pqn
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> sizes = dict(num_envs=1, rollout_steps=1, minibatches=1, epochs=1)
+        >>> config = pqn.Config(table, step_size=0.5, optimizer="sgd", **sizes)
+        >>> state = pqn.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, reward=4, next_obs=0, **ends)
+        >>> pqn.predict(pqn.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
     step_size: StepSize = 5e-4
     optimizer: Optimizer = "adam"

@@ -10,7 +10,29 @@ __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.ControlConfig, learner.GradientConfig):
-    """Settings of Q-learning."""
+    """Settings of Q-learning.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        epsilon: ε, the chance of a random action. Default: 0.1.
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import q_learning
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = q_learning.Config(table, step_size=0.5)
+        >>> state = q_learning.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, reward=4, next_obs=0, **ends)
+        >>> q_learning.predict(q_learning.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
 
 State = learner.State[Config]

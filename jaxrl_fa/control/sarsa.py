@@ -12,7 +12,29 @@ __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.ControlConfig, td0.Config):
-    """Settings of SARSA."""
+    """Settings of SARSA.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        epsilon: ε, the chance of a random action. Default: 0.1.
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = sarsa.Config(table, step_size=0.5)
+        >>> state = sarsa.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, next_action=0, reward=4, next_obs=0, **ends)
+        >>> sarsa.predict(sarsa.update(state, step), 0).round(3).tolist()
+        [2.0, 0.0]
+    """
 
     needs = ("action", "next_action")
 

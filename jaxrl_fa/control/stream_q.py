@@ -23,7 +23,31 @@ __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.ControlConfig):
-    """Settings of stream Q. Only a bare `fa.Neural` can have its observations normalised."""
+    """Settings of stream Q. Only a bare `fa.Neural` can have its observations normalised.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        epsilon: ε, the chance of a random action. Default: Linear(1, 0.01, 20000).
+        exploration: an `fa.policies.Exploration`, in place of `epsilon`.
+        step_size: α, the learning rate. Default: 1.0.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.8.
+        kappa: κ: larger values bound steps more tightly. Default: 2.0.
+        normalize_observations: standardise a network's inputs, except labels such as state
+            numbers. Default: True.
+        scale_rewards: divide rewards by the spread of their trace. Default: True.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import stream_q
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = stream_q.Config(table, kappa=1)
+        >>> state = stream_q.init(config, jax.random.key(0), obs=0, num_actions=2)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, action=0, reward=4, next_obs=0, **ends)
+        >>> stream_q.predict(stream_q.update(state, step), 0).round(3).tolist()
+        [1.0, 0.0]
+    """
 
     step_size: StepSize = 1.0
     epsilon: Epsilon = schedules.Linear(1.0, 0.01, 20_000)

@@ -13,7 +13,14 @@ from jaxrl_fa.transition import Transition, for_jax
 
 
 class BatchConfig(ControlConfig, BufferConfig):
-    """For batch learners. A sweep feeds them by turns: it collects, iterates, and collects anew."""
+    """For batch learners. A sweep feeds them by turns: it collects, iterates, and collects anew.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.BatchConfig(table, transitions=1e4).transitions
+        10000
+    """
 
     regularization: Regularization = 0.1
     transitions: Annotated[int, checks.count, "In a sweep, the size of each data set."] = 5_000
@@ -21,7 +28,17 @@ class BatchConfig(ControlConfig, BufferConfig):
 
 
 def read_batch(state: BaseState, transitions: Transition) -> Transition:
-    """A data set as arrays. If it is concrete, each of its transitions is checked."""
+    """A data set as arrays. If it is concrete, each of its transitions is checked.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> state = fa.learner.State.create(fa.learner.BatchConfig(table), jax.random.key(0), 0, 1)
+        >>> ends = {"terminated": [False, True], "truncated": [False, False]}
+        >>> data = fa.Transition(obs=[0, 1], action=[0, 0], reward=[1, 2], next_obs=[1, 0], **ends)
+        >>> fa.learner.read_batch(state, data).reward.tolist()
+        [1.0, 2.0]
+    """
     transitions = for_jax(transitions)
     batch = state.read(transitions)
     if batch.reward.ndim != 1 or not batch.reward.size:

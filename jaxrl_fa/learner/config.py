@@ -33,7 +33,14 @@ Optimizer = Annotated[optimizers.OptimizerLike, optimizers.check, ", ".join(opti
 
 
 class Config(Settings):
-    """What every learner has. Numbers are pytree leaves, and the other fields are static."""
+    """What every learner has. Numbers are pytree leaves, and the other fields are static.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.Config(table).gamma
+        0.99
+    """
 
     needs: ClassVar[tuple[str, ...]] = ()
     """The optional fields of `Transition` that the learner cannot do without."""
@@ -60,7 +67,16 @@ class Config(Settings):
 
 
 class GradientConfig(Config):
-    """For learners that take gradient steps."""
+    """For learners that take gradient steps.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> class Config(fa.learner.GradientConfig):
+        ...     momentum: float = 0.9
+        >>> Config(table, step_size="1e-3").step_size
+        0.001
+    """
 
     step_size: StepSize = 0.01
     optimizer: Optimizer = "sgd"
@@ -72,7 +88,14 @@ class GradientConfig(Config):
 
 
 class LinearConfig(Config):
-    """For methods that are defined only for linear functions."""
+    """For methods that are defined only for linear functions.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.LinearConfig(table).approximator.is_linear
+        True
+    """
 
     def check(self) -> None:
         super().check()
@@ -85,7 +108,14 @@ class LinearConfig(Config):
 
 
 class ControlConfig(Config):
-    """For learners that choose their actions."""
+    """For learners that choose their actions.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.ControlConfig(table, exploration=fa.policies.Softmax(0.5)).exploration
+        Softmax(temperature=0.5)
+    """
 
     needs: ClassVar[tuple[str, ...]] = ("action",)
 
@@ -119,7 +149,15 @@ def _check_extras(name: str, examples: Any) -> tuple[Extra, ...]:
 
 
 class BufferConfig(Config):
-    """For learners that store transitions. A buffer is built before the first one is seen."""
+    """For learners that store transitions. A buffer is built before the first one is seen.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> config = fa.learner.BufferConfig(table, variable_discount=True, extras={"log_p": 0.0})
+        >>> sorted(fa.learner.example(config, obs=0).extras)
+        ['log_p']
+    """
 
     variable_discount: Annotated[bool, checks.flag, "Keep each transition's own discount."] = (
         dataclasses.field(default=False, kw_only=True)
@@ -130,7 +168,14 @@ class BufferConfig(Config):
 
 
 class TraceConfig(GradientConfig):
-    """For learners with eligibility traces."""
+    """For learners with eligibility traces.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.TraceConfig(table, trace="Replacing").trace
+        'replacing'
+    """
 
     lam: Lambda = 0.9
     trace: Annotated[str, checks.one_of(*traces.KINDS), " or ".join(traces.KINDS)] = "accumulating"

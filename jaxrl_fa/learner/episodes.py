@@ -18,7 +18,14 @@ from jaxrl_fa.vectors import Vector
 
 
 class EpisodeConfig(GradientConfig, BufferConfig):
-    """For learners that keep a whole episode."""
+    """For learners that keep a whole episode.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.EpisodeConfig(table).max_episode_steps
+        10000
+    """
 
     max_episode_steps: Annotated[int, checks.count, "The longest episode that can be kept."] = (
         10_000
@@ -29,6 +36,16 @@ class EpisodeState(State[C]):
     """Adds the episode so far, and room for its returns.
 
     Work is done only at an episode's end, and in proportion to its length, not to the buffer's.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> config = fa.learner.EpisodeConfig(table, step_size=0.5)
+        >>> state = fa.learner.EpisodeState.create(config, jax.random.key(0), 0)
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=1, terminated=True, truncated=False)
+        >>> state, due = state.remember(state.read(step))
+        >>> state.learn_forward(due, lam=1).params.tolist()
+        [2.0, 0.0]
     """
 
     episode: Ring

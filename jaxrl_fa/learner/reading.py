@@ -53,7 +53,15 @@ def _as_action(config: Any, action: Any, batch: tuple[int, ...]) -> jax.Array:
 
 
 def example(config: Any, obs: Obs) -> Transition:
-    """A transition with the shapes and types of those that `read` gives, for building buffers."""
+    """A transition with the shapes and types of those that `read` gives, for building buffers.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> step = fa.learner.example(fa.learner.ControlConfig(table), obs=1)
+        >>> int(step.obs), int(step.action), step.next_action
+        (1, 0, None)
+    """
     action = config.approximator.action(0)
     fields: dict[str, Any] = {"reward": 0, "terminated": False, "truncated": False, "ratio": 1}
     if getattr(config, "variable_discount", False):

@@ -25,7 +25,14 @@ TrainPeriod = Annotated[int, checks.count, LEAF, "Transitions between trainings.
 
 
 class ReplayConfig(GradientConfig, BufferConfig):
-    """For learners with a replay buffer."""
+    """For learners with a replay buffer.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> fa.learner.ReplayConfig(table, replay_capacity=1e5).replay_capacity
+        100000
+    """
 
     replay_capacity: Annotated[int, checks.count, "Transitions that replay keeps."] = 50_000
     batch_size: Annotated[int, checks.count, "Transitions in a minibatch."] = 32
@@ -46,7 +53,16 @@ R = TypeVar("R", bound=ReplayConfig, covariant=True)
 
 
 class Minibatch(NamedTuple):
-    """Transitions to learn from, with γᵐ for the m steps that each joins, and a weight for its loss."""
+    """Transitions to learn from, with γᵐ for the m steps that each joins, and a weight for its loss.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=1, terminated=True, truncated=False)
+        >>> replay = fa.replay.Replay.create(step, capacity=10).add(step)
+        >>> stretches = replay.sample_n_step(jax.random.key(0), count=2, n=3, gamma=0.5)
+        >>> fa.learner.Minibatch(*stretches, weights=jax.numpy.ones(2)).discounts.tolist()
+        [0.5, 0.5]
+    """
 
     transitions: Transition
     discounts: jax.Array
@@ -54,7 +70,16 @@ class Minibatch(NamedTuple):
 
 
 class ReplayState(State[R]):
-    """Adds the replay buffer, a key to sample it with, and the time since the last training."""
+    """Adds the replay buffer, a key to sample it with, and the time since the last training.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(2))
+        >>> config = fa.learner.ReplayConfig(table, replay_capacity=10)
+        >>> replay = fa.learner.ReplayState.create(config, jax.random.key(0), 0).replay
+        >>> replay.slots, int(replay.size)
+        (10, 0)
+    """
 
     replay: Replay
     key: jax.Array

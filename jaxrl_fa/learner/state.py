@@ -144,24 +144,25 @@ class BaseState(Node, Generic[C]):
 
     def values(self: Any, obs: Obs) -> jax.Array:
         """The vector q̂(obs, ·, w), or the scalar v̂(obs, w)."""
-        return self.config.value_function.values(self.noisy(self.params), self.seen_as(obs))
+        return self.config.value_function.values(self.noisy(self.params), self._input(obs))
 
     def batch_values(self: Any, obs: Obs) -> jax.Array:
         """`values` for each of a batch of observations."""
-        return self.config.value_function.batch_values(self.noisy(self.params), self.seen_as(obs))
+        return self.config.value_function.batch_values(self.noisy(self.params), self._input(obs))
 
     def value(self: Any, obs: Obs, action: Action = None) -> jax.Array:
         """q̂(obs, action, w), or v̂(obs, w)."""
         self._check_given(action)
-        return self.config.value_function.value(self.noisy(self.params), self.seen_as(obs), action)
+        return self.config.value_function.value(self.noisy(self.params), self._input(obs), action)
 
     def gradient(self: Any, obs: Obs, action: Action = None) -> Vector:
         """∇q̂(obs, action, w), or ∇v̂(obs, w). With sparse features it is a `SparseGradient`."""
         self._check_given(action)
-        x = self.config.value_function.gradient(self.noisy(self.params), self.seen_as(obs), action)
-        if isinstance(x, vectors.Sparse):
-            return vectors.SparseGradient.of(x, self.params.shape)
-        return x
+        x = self.config.value_function.gradient(self.noisy(self.params), self._input(obs), action)
+        return _shaped_like(self.params, x)
+
+    def _input(self, obs: Obs) -> Obs:
+        return self.seen_as(as_arrays(obs))
 
     def _check_given(self, action: Action) -> None:
         if action is None and self.num_actions is not None:
@@ -260,7 +261,7 @@ class State(BaseState[C]):
 
     def descend(self, gradient: Vector) -> Self:
         """w ← w − α · gradient, or the step rule's version of that."""
-        return self.ascend(-1.0, gradient)
+        return self.ascend(-1.0, _shaped_like(self.params, gradient))
 
     def ascend_repeatedly(
         self,
@@ -289,6 +290,10 @@ class State(BaseState[C]):
             count, turn, (self.params, self.opt_state), between=between, usually=usually
         )
         return self.replace(params=params, opt_state=opt_state)
+
+
+def _shaped_like(params: Vector, x: Vector) -> Vector:
+    return vectors.SparseGradient.of(x, params.shape) if type(x) is vectors.Sparse else x
 
 
 def _step_rule(config: Config) -> StepRule:

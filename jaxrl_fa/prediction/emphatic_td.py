@@ -17,7 +17,29 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.GradientConfig):
-    """Settings of emphatic TD(λ). `interest` is a function of the observation; by default it is 1."""
+    """Settings of emphatic TD(λ).
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.0001.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.0.
+        interest: a function of the observation; None is 1.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import emphatic_td
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = emphatic_td.Config(table, step_size=0.5)
+        >>> state = emphatic_td.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, ratio=1, reward=4, next_obs=0, **ends)
+        >>> emphatic_td.predict(emphatic_td.update(state, step), 0).round(3).tolist()
+        2.0
+    """
 
     needs = ("ratio",)
 

@@ -15,7 +15,26 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.LinearConfig):
-    """Settings of gradient TD."""
+    """Settings of gradient TD.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.005.
+        beta: β, the learning rate of the second weights. Default: 0.01.
+        method: tdc or gtd2. Default: "tdc".
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import gradient_td
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = gradient_td.Config(table, step_size=0.5)
+        >>> state = gradient_td.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, ratio=1, reward=4, next_obs=0, **ends)
+        >>> gradient_td.predict(gradient_td.update(state, step), 0).round(3).tolist()
+        2.0
+    """
 
     needs = ("ratio",)
 

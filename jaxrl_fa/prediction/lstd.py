@@ -17,7 +17,25 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.LinearConfig):
-    """Settings of LSTD(λ)."""
+    """Settings of LSTD(λ).
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.0.
+        regularization: ε, added to the diagonal in least squares. Default: 0.0.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import lstd
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = lstd.Config(table)
+        >>> state = lstd.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=0, **ends)
+        >>> lstd.predict(lstd.update(state, step), 0).round(3).tolist()
+        4.0
+    """
 
     lam: Lambda = 0.0
     regularization: Regularization = 0.0

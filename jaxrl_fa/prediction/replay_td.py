@@ -13,7 +13,37 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.ReplayConfig):
-    """Settings of TD with replay."""
+    """Settings of TD with replay.
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        variable_discount: keep each transition's own discount. Default: False.
+        extras: an example of each array of `Transition.extras` to keep, by name.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        replay_capacity: transitions that replay keeps. Default: 50000.
+        batch_size: transitions in a minibatch. Default: 32.
+        learning_starts: transitions to collect before training. Default: 0.
+        train_period: transitions between trainings. Default: 1.
+        frame_stack: store each frame once, given observations that are stacks of this many
+            frames.
+        gradient_steps: minibatches at each train_period. Default: 1.
+        priorities: an `fa.replay.Priorities`; None is uniform.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import replay_td
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = replay_td.Config(table, step_size=0.5)
+        >>> state = replay_td.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=0, **ends)
+        >>> replay_td.predict(replay_td.update(state, step), 0).round(3).tolist()
+        2.0
+    """
 
 
 State = learner.ReplayState[Config]

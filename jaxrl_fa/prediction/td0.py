@@ -10,7 +10,27 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.GradientConfig):
-    """Settings of TD(0)."""
+    """Settings of TD(0).
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import td0
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = td0.Config(table, step_size=0.5)
+        >>> state = td0.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=0, **ends)
+        >>> td0.predict(td0.update(state, step), 0).round(3).tolist()
+        2.0
+    """
 
 
 State = learner.State[Config]

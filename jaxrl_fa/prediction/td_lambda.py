@@ -11,7 +11,29 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.TraceConfig):
-    """Settings of TD(λ)."""
+    """Settings of TD(λ).
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.01.
+        optimizer: a name such as adam, or a function from α to an optax optimiser. Default:
+            "sgd".
+        step_rule: an `fa.step_rules.StepRule`, in place of `optimizer`.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.9.
+        trace: accumulating or replacing. Default: "accumulating".
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import td_lambda
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = td_lambda.Config(table, step_size=0.5)
+        >>> state = td_lambda.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=0, **ends)
+        >>> td_lambda.predict(td_lambda.update(state, step), 0).round(3).tolist()
+        2.0
+    """
 
 
 class State(learner.State[Config]):

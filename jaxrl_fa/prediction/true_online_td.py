@@ -13,7 +13,25 @@ __all__ = ["Config", "State", "init", "predict", "td_error", "update"]
 
 
 class Config(learner.LinearConfig):
-    """Settings of true online TD(λ)."""
+    """Settings of true online TD(λ).
+
+    Attributes:
+        approximator: such as `fa.Linear(features)` or `fa.Neural(module)`.
+        gamma: γ, the discount. Default: 0.99.
+        step_size: α, the learning rate. Default: 0.01.
+        lam: λ, from one-step TD at 0 to Monte Carlo at 1. Default: 0.9.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.prediction import true_online_td
+        >>> table = fa.Linear(fa.features.OneHot(1))
+        >>> config = true_online_td.Config(table, step_size=0.5)
+        >>> state = true_online_td.init(config, jax.random.key(0), obs=0)
+        >>> ends = dict(terminated=True, truncated=False)
+        >>> step = fa.Transition(obs=0, reward=4, next_obs=0, **ends)
+        >>> true_online_td.predict(true_online_td.update(state, step), 0).round(3).tolist()
+        2.0
+    """
 
     step_size: StepSize = 0.01
     lam: Lambda = 0.9

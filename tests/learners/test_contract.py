@@ -1,6 +1,8 @@
 """What every learner promises. A new module in `prediction` or `control` is tested automatically."""
 
+import dataclasses
 import functools
+import re
 import subprocess
 import sys
 
@@ -179,3 +181,15 @@ assert before[0] == dict(os.environ)
 assert all(jax.config.values[name] == value for name, value in before[1].items())
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_configs_docstring_has_each_field_and_its_default(name):
+    config = LEARNERS[name].Config
+    listed = config.__doc__.partition("Attributes:")[2].partition("Examples:")[0]
+    entries = dict(re.findall(r"^ {8}(\w+): (.*(?:\n {12}.*)*)", listed, re.MULTILINE))
+    assert list(entries) == [field.name for field in dataclasses.fields(config)]
+    for field in dataclasses.fields(config):
+        stated = re.search(r"Default:\s+(.*)\.", entries[field.name], re.DOTALL)
+        if stated or field.default not in (dataclasses.MISSING, None, ()):
+            assert eval(stated[1], vars(fa.schedules).copy()) == field.default

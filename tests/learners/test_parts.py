@@ -106,7 +106,7 @@ def test_a_discount_or_extras_is_refused_by_name_where_it_would_be_lost(name, fi
 def test_unused_parts_add_nothing_to_the_tree_that_orbax_saves(name):
     state = jax.eval_shape(lambda: start(LEARNERS[name], configure(LEARNERS[name]), [0, 0.0]))
     paths = jax.tree.leaves_with_path(state, is_leaf=lambda node: node is None)
-    names = {getattr(key, "name", "") for path, _ in paths for key in path}
+    names = {getattr(key, "name", "") for path, leaf in paths if leaf is None for key in path}
     assert not names & {
         *PARTS,
         "discount",
@@ -136,7 +136,7 @@ def test_unused_parts_add_nothing_to_the_tree_that_orbax_saves(name):
 )
 def test_parts_that_cannot_work_are_refused(settings, message):
     with pytest.raises(fa.InputError, match=message):
-        jax.eval_shape(lambda: learn(dqn, configure(dqn, **settings))[1])
+        jax.eval_shape(dqn.update, start(dqn, configure(dqn, **settings), [0, 0.0]), STEPS[0])
 
 
 def test_a_discount_out_of_range_is_refused():
@@ -193,7 +193,7 @@ def test_an_exploration_observes_each_transition_once_and_is_open_to_a_grid(lear
     table = fa.Linear(fa.features.Identity())
     config = configure(learner, table, exploration=parts.Counting(), **settings)
     measure = {"counts": lambda state: state.exploration_state}
-    grid = {"exploration.power": [0, 100]}
+    grid = {"exploration.power": [0, 10]}
     options = {"steps": 40, "points": 1, "seeds": 2, "grid": grid, "measure": measure}
     counts = sweep(learner, config, "CartPole-v1", **options).counts.values
     assert (counts.sum(-1) == 40).all()

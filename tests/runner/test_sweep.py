@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import jaxrl_fa as fa
+from jaxrl_fa._numerics import randomness
 from jaxrl_fa._xla import cpu
 from jaxrl_fa.control import dqn, q_learning, sarsa, sarsa_lambda
 from jaxrl_fa.envs import FiniteMDP
@@ -110,7 +111,7 @@ def test_seeds_share_no_randomness():
     measure = {
         "network": lambda state: state.params["head"]["kernel"],
         "actions": lambda state: state.replay.ring.records.action,
-        "minibatch": lambda state: fa.randomness.bits(state.key, 8) % 64,
+        "minibatch": lambda state: randomness.bits(state.key, 8) % 64,
     }
     results = sweep(
         dqn,
