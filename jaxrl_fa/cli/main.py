@@ -34,14 +34,15 @@ def demo(out: Path = Path("runs/demo.png")) -> None:
 
 def list_() -> None:
     """List the learners and the environments."""
-    from jaxrl_fa import envs
+    from jaxrl_fa import envs, protocols
     from jaxrl_fa.presets import catalogue
 
     print("Learners:")
     for name in catalogue.modules():
         learner = catalogue.learner(name)
         title = (learner.__doc__ or "").split(" (")[0].splitlines()[0].rstrip(".")
-        print(f"  {name:22} {'control' if hasattr(learner, 'act') else 'prediction':11} {title}")
+        task = "control" if protocols.is_controller(learner) else "prediction"
+        print(f"  {name:22} {task:11} {title}")
     print(
         "Environments:",
         *envs.names(),

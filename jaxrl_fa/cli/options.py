@@ -92,7 +92,7 @@ def parse(argv: Sequence[str]) -> tuple[Options, dict[str, list[Any]]]:
     flags = [
         (name, Annotated[Values, tyro.conf.arg(help=field.help)], dataclasses.field(default=()))
         for name, field in fields.items()
-        if field.help
+        if field.help  # a field without help holds an object, which cannot be typed
     ]
     everything = dataclasses.make_dataclass("Options", flags, bases=(Options,), frozen=True)
     style = tyro.conf.DisallowNone, tyro.conf.FlagCreatePairsOff

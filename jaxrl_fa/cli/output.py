@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import rich
+import xarray as xr
 from rich.table import Table
 from rich.text import Text
 
 import jaxrl_fa as fa
 
 
-def print_summary(results: Any) -> None:
+def shown_variables(results: xr.Dataset) -> list[str]:
+    """The main variable, and the greedy return if it was measured."""
+    greedy = ["greedy_return"] if "greedy_return" in results else []
+    return [fa.analysis.main_variable(results), *greedy]
+
+
+def print_summary(results: xr.Dataset) -> None:
     """A table with a row for each setting."""
-    for variable in [fa.analysis.main_variable(results), *({"greedy_return"} & results.keys())]:
+    for variable in shown_variables(results):
         rows = fa.analysis.summary(results, variable)
         table = Table(*rows[0], box=None)
         for row in rows:
@@ -24,7 +30,7 @@ def print_summary(results: Any) -> None:
         rich.print(table)
 
 
-def save_curves(panels: Sequence[tuple[Any, str]], path: Path) -> None:
+def save_curves(panels: Sequence[tuple[xr.Dataset, str]], path: Path) -> None:
     """Learning curves side by side, for each pair of results and a variable."""
     from matplotlib.figure import Figure
 

@@ -11,11 +11,10 @@ from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.cli import output
-from jaxrl_fa.presets import catalogue
+from jaxrl_fa.envs.base import Env
+from jaxrl_fa.presets import catalogue, environments, learners
+from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.planning import grid as grids
-
-_SAMPLE = {"states": 200, "rollouts": 20, "step_limit": 10_000}
-_EMULATED_SAMPLE = {"states": 16, "rollouts": 2, "step_limit": 30_000}
 
 
 def run(argv: Sequence[str]) -> None:
@@ -43,20 +42,17 @@ def run(argv: Sequence[str]) -> None:
     if jax.process_index() == 0:
         output.print_summary(results)
         if options.out is not None:
-            names = [fa.analysis.main_variable(results), *({"greedy_return"} & results.keys())]
-            output.save_curves(
-                [(results, name) for name in names], options.out.expanduser() / "curves.png"
-            )
+            panels = [(results, name) for name in output.shown_variables(results)]
+            output.save_curves(panels, options.out.expanduser() / "curves.png")
 
 
-def _environment(learner: Any, options: flags.Options) -> Any:
+def _environment(learner: Learner[C, S], options: flags.Options) -> Env:
     default = "CartPole-v1" if protocols.is_controller(learner) else "RandomWalk1000"
     name = options.env or ("AccessControl" if protocols.is_continuing(learner) else default)
     protocol = options.protocol
-    if options.preset is not None and protocol is None and name.upper().startswith("ALE/"):
-        protocol = fa.presets.ATARI[
-            checks.one_of(*fa.presets.ATARI)("preset", options.preset)
-        ].protocol
+    if options.preset is not None and protocol is None:
+        chosen = learners.named_preset(learner, fa.envs.make(name).name, options.preset)
+        protocol = None if chosen is None else chosen.protocol
     given: dict[str, Any] = {
         "max_steps": options.max_steps,
         "protocol": protocol,
@@ -66,7 +62,7 @@ def _environment(learner: Any, options: flags.Options) -> Any:
 
 
 def _config(
-    learner: Any, env: Any, options: flags.Options, settings: dict[str, list[Any]]
+    learner: Any, env: Env, options: flags.Options, settings: dict[str, list[Any]]
 ) -> tuple[Any, dict[str, Any]]:
     """The config with each flag's only value, and a grid of the flags that have several."""
     preset = options.preset
@@ -103,7 +99,7 @@ def _budget(options: flags.Options) -> dict[str, Any]:
 
 
 def _measures(
-    learner: Any, env: Any, config: Any, grid: dict[str, Any], options: flags.Options
+    learner: Any, env: Env, config: Any, grid: dict[str, Any], options: flags.Options
 ) -> dict[str, Any]:
     policy, behaviour = (text and flags.value(text) for text in (options.policy, options.behaviour))
     arguments: dict[str, Any] = {"policy": policy, "behaviour": behaviour, "measure": {}}
@@ -128,9 +124,9 @@ def _measures(
     return arguments
 
 
-def _add_sampled_errors(env: Any, gammas: list[float], arguments: list[dict[str, Any]]) -> None:
+def _add_sampled_errors(env: Env, gammas: list[float], arguments: list[dict[str, Any]]) -> None:
     """Where no model gives the true values, measure against Monte Carlo estimates of them."""
-    sample = _EMULATED_SAMPLE if env.name.startswith("ALE/") else _SAMPLE
+    sample = environments.preset_of(env.name).sample._asdict()
     policies = arguments[0]["policy"], arguments[0]["behaviour"]
     try:
         truths = [fa.exact.Rollouts(env, gamma, *policies, **sample) for gamma in gammas]

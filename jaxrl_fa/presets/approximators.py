@@ -7,69 +7,50 @@ import jax
 import numpy as np
 from gymnax.environments import spaces
 
-from jaxrl_fa import features, networks, protocols
+from jaxrl_fa import features, protocols
 from jaxrl_fa._config import checks
-from jaxrl_fa.approximators import ActionInput, Approximator, Linear, Masked, Neural
+from jaxrl_fa.approximators import ActionInput, Approximator, Linear, Masked
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.envs.games import game2048, tic_tac_toe
-from jaxrl_fa.envs.tasks import textbook
 from jaxrl_fa.learner import BatchConfig, LinearConfig
+from jaxrl_fa.presets import environments, learners
+from jaxrl_fa.protocols import C, Learner, S
+from jaxrl_fa.transition import Obs
 
 KINDS = ("table", "tiles", "fourier", "radial", "identity", "network")
-DEEP = ("dqn", "pqn", "stream_q")
-_LEAST_SQUARES = ("lstd", "lspi", "fitted_q")
-
-_TEXTBOOK = {
-    "RandomWalk1000": Linear(features.Aggregation(1000, 10)),
-    "BoyanChain": Linear(textbook.BOYAN_FEATURES),
-    "Baird": Linear(textbook.BAIRD_FEATURES, textbook.BAIRD_WEIGHTS),
-}
 
 
-def short_name(learner: Any) -> str:
-    """The name of the built-in learner whose `Config` this one has or extends, or else ""."""
-    for kind in learner.Config.__mro__:
-        package, _, name = kind.__module__.rpartition(".")
-        if package in ("jaxrl_fa.control", "jaxrl_fa.prediction"):
-            return str(name)
-    return ""
-
-
-def example_obs(env: Env) -> Any:
+def example_obs(env: Env) -> Obs:
     """The shape and type of an observation."""
     return jax.eval_shape(lambda: env.reset(jax.random.key(0))[1])
 
 
-def build(learner: Any, env: Env, kind: str | None, candidates: int | None) -> Approximator:
+def build(
+    learner: Learner[C, S], env: Env, kind: str | None, candidates: int | None
+) -> Approximator:
     """An approximator of some kind, or of the kind that suits the learner and the environment."""
     is_control = protocols.is_controller(learner)
     if is_control and env.num_actions is None:
         return _with_candidates(learner, env, kind, candidates)
     if candidates is not None:
         raise checks.InputError("candidates are for control learners in a continuous action space")
-    if is_control and env.name in ("TicTacToe", "2048"):
-        game = tic_tac_toe if env.name == "TicTacToe" else game2048
-        if (
-            kind is not None
-            or issubclass(learner.Config, BatchConfig)
-            or short_name(learner) in DEEP
-        ):
-            return Masked(_plain(learner, env, kind, None), game.legal)
-        return (
-            tic_tac_toe.approximator()
-            if env.name == "TicTacToe"
-            else game2048.approximator(game2048.FOUR_TUPLES)
-        )
-    if kind is None and env.name in _TEXTBOOK:
-        return _TEXTBOOK[env.name]
+    known = environments.preset_of(env.name)
+    if is_control and known.game is not None:
+        is_batch = issubclass(learners.config_class(learner), BatchConfig)
+        if kind is not None or is_batch or learners.preset_of(learner).is_deep:
+            return Masked(_plain(learner, env, kind, None), known.game.legal)
+        return known.game.afterstates()
+    if kind is None and known.approximator is not None:
+        return known.approximator
     return _plain(learner, env, kind, None)
 
 
-def _with_candidates(learner: Any, env: Any, kind: str | None, count: int | None) -> Approximator:
-    if count is None and short_name(learner) in DEEP:
+def _with_candidates(
+    learner: Learner[C, S], env: Any, kind: str | None, count: int | None
+) -> Approximator:
+    if count is None and learners.preset_of(learner).is_deep:
         raise checks.InputError(
-            f"{env.name} has a continuous action space, but {short_name(learner)} needs discrete "
-            "actions; say how many candidates to choose among, as in --candidates 5"
+            f"{env.name} has a continuous action space, but {learners.lineage(learner)[0]} needs "
+            "discrete actions; say how many candidates to choose among, as in --candidates 5"
         )
     space = env.action_space
     low, high = (
@@ -85,14 +66,20 @@ def _with_candidates(learner: Any, env: Any, kind: str | None, count: int | None
     return ActionInput(_plain(learner, env, kind, (low, high)), np.array(actions))
 
 
-def _plain(learner: Any, env: Env, kind: str | None, action_bounds: Any) -> Approximator:
+def _plain(
+    learner: Learner[C, S],
+    env: Env,
+    kind: str | None,
+    action_bounds: tuple[np.ndarray, np.ndarray] | None,
+) -> Approximator:
     kind = (
         _suitable_kind(learner, env)
         if kind is None
         else checks.one_of(*KINDS)("approximator", kind)
     )
     if kind == "network":
-        return _network(short_name(learner), env)
+        usual = environments.preset_of(env.name).network
+        return environments.look_up(learners.preset_of(learner).networks, env.name, usual)
     if kind == "identity":
         return Linear(features.Identity())
     if (states := _count_states(env)) is not None and kind == "table":
@@ -113,16 +100,17 @@ def _plain(learner: Any, env: Env, kind: str | None, action_bounds: Any) -> Appr
     return Linear(features.RadialBasis(low, high, centres=per_side, normalised=True))
 
 
-def _suitable_kind(learner: Any, env: Env) -> str:
+def _suitable_kind(learner: Learner[C, S], env: Env) -> str:
     if _count_states(env) is not None:
         return "table"
-    if short_name(learner) in DEEP:
+    if learners.preset_of(learner).is_deep:
         return "network"
     size = sum(leaf.size for leaf in jax.tree.leaves(example_obs(env)))
     widths = np.zeros(0) if size > 6 or env.bounds is None else np.subtract(env.high, env.low)
     if len(widths) == size and ((widths > 0) & np.isfinite(widths)).all():
-        return "radial" if short_name(learner) in _LEAST_SQUARES else "tiles"
-    is_linear = issubclass(learner.Config, LinearConfig) or env.name.endswith("MinAtar")
+        return learners.preset_of(learner).coding
+    only_linear = issubclass(learners.config_class(learner), LinearConfig)
+    is_linear = only_linear or environments.preset_of(env.name).has_linear_observations
     return "identity" if is_linear else "network"
 
 
@@ -131,15 +119,3 @@ def _count_states(env: Any) -> int | None:
         return None  # a wrapper may have encoded the number, and still forward the space
     space = env.gymnax.observation_space(env.params)
     return int(space.n) if isinstance(space, spaces.Discrete) else None
-
-
-def _network(name: str, env: Env) -> Neural:
-    is_minatar = env.name.endswith("MinAtar")
-    if env.name.startswith("ALE/"):
-        if name == "stream_q":
-            return Neural(networks.StreamingAtari(), head_init=networks.sparse_init)
-        return Neural(networks.Nature(layer_norm=name == "pqn"))
-    if name == "stream_q":
-        torso = networks.Streaming((128,), filters=16) if is_minatar else networks.Streaming()
-        return Neural(torso, head_init=networks.sparse_init)
-    return Neural((networks.MinAtar if is_minatar else networks.MLP)(layer_norm=name == "pqn"))

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from types import ModuleType
+from typing import Any
 
 from jaxrl_fa import control, prediction
 from jaxrl_fa._config import checks
@@ -20,6 +20,6 @@ def modules() -> dict[str, str]:
     return found
 
 
-def learner(name: str) -> ModuleType:
-    """The learner of that name."""
+def learner(name: str) -> Any:
+    """The learner of that name. Its types are known only when it is chosen."""
     return importlib.import_module(modules()[checks.one_of(*modules())("learner", name)])

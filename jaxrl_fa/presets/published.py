@@ -7,18 +7,18 @@ import optax
 from jaxrl_fa.schedules import DelayedLinear, Linear
 
 
-def nature_rmsprop(step_size: Any) -> optax.GradientTransformation:
+def nature_rmsprop(step_size: optax.ScalarOrSchedule) -> optax.GradientTransformation:
     """Mnih et al.'s optimiser. They summed over a minibatch of 32, so for a mean ε is divided by 32²."""
     return optax.rmsprop(step_size, decay=0.95, eps=0.01 / 32**2, centered=True)
 
 
-def minatar_rmsprop(step_size: Any) -> optax.GradientTransformation:
+def minatar_rmsprop(step_size: optax.ScalarOrSchedule) -> optax.GradientTransformation:
     """Young and Tian's optimiser, which is PyTorch's, with ε outside the square root."""
     return optax.rmsprop(step_size, decay=0.95, eps=0.01, eps_in_sqrt=False, centered=True)
 
 
-class AtariPreset(NamedTuple):
-    """The name of a protocol of the environment, and DQN's settings."""
+class NamedPreset(NamedTuple):
+    """The name of a protocol of the environment, and the learner's settings that go with it."""
 
     protocol: str
     settings: dict[str, Any]
@@ -33,8 +33,20 @@ _ATARI = {
 }
 
 ATARI = {
+    # No one paper's, but current practice: sticky actions, all 18 of them, and Adam
+    "sticky": NamedPreset(
+        "sticky",
+        _ATARI
+        | {
+            "step_size": 1e-4,
+            "epsilon": DelayedLinear(1, 0.01, 1e6, delay=20_000),
+            "replay_capacity": 1e6,
+            "learning_starts": 20_000,
+            "target_period": 8_000,
+        },
+    ),
     # Mnih et al. 2015
-    "nature": AtariPreset(
+    "nature": NamedPreset(
         "nature",
         _ATARI
         | {
@@ -46,20 +58,8 @@ ATARI = {
             "target_period": 10_000,
         },
     ),
-    # No one paper's, but current practice: sticky actions, all 18 of them, and Adam
-    "sticky": AtariPreset(
-        "sticky",
-        _ATARI
-        | {
-            "step_size": 1e-4,
-            "epsilon": DelayedLinear(1, 0.01, 1e6, delay=20_000),
-            "replay_capacity": 1e6,
-            "learning_starts": 20_000,
-            "target_period": 8_000,
-        },
-    ),
     # Tuned here, for a few hundred thousand steps on a CPU
-    "short": AtariPreset(
+    "short": NamedPreset(
         "nature",
         _ATARI
         | {
@@ -72,42 +72,38 @@ ATARI = {
         },
     ),
 }
+"""DQN's named presets for Atari games: each has a `protocol` and `settings`."""
 
-MINATAR: dict[str, dict[str, Any]] = {
-    # Young and Tian 2019, for 5M steps
-    "dqn": {
-        "optimizer": minatar_rmsprop,
-        "step_size": 2.5e-4,
-        "loss": "huber",
-        "epsilon": DelayedLinear(1, 0.1, 100_000, delay=5_000),
-        "replay_capacity": 100_000,
-        "learning_starts": 5_000,
-        "train_period": 1,
-        "target_period": 1_000,
-        "frame_stack": 1,
-    },
-    # Gallici et al. 2024, for 10M steps, but with Adam for their RAdam
-    "pqn": {
-        "num_envs": 128,
-        "minibatches": 32,
-        "step_size": Linear(5e-4, 0, 1e7),
-        "epsilon": Linear(1, 0.05, 1e6),
-    },
-    # Elsayed et al. 2024, for 5M steps
-    "stream_q": {"epsilon": Linear(1, 0.01, 1e6)},
+# Young and Tian 2019, for 5M steps
+DQN_MINATAR = {
+    "optimizer": minatar_rmsprop,
+    "step_size": 2.5e-4,
+    "loss": "huber",
+    "epsilon": DelayedLinear(1, 0.1, 100_000, delay=5_000),
+    "replay_capacity": 100_000,
+    "learning_starts": 5_000,
+    "train_period": 1,
+    "target_period": 1_000,
+    "frame_stack": 1,
 }
 
-ATARI_WITHOUT_REPLAY: dict[str, dict[str, Any]] = {
-    # Gallici et al. 2024, for 50M steps
-    "pqn": {
-        "num_envs": 128,
-        "minibatches": 32,
-        "optimizer": "radam",
-        "step_size": 2.5e-4,
-        "epsilon": Linear(1, 0.001, 5e6),
-    },
-    # Elsayed et al. 2024, for 10M steps
-    "stream_q": {"epsilon": Linear(1, 0.01, 5e5)},
+# Gallici et al. 2024, for 10M steps, but with Adam for their RAdam
+PQN_MINATAR = {
+    "num_envs": 128,
+    "minibatches": 32,
+    "step_size": Linear(5e-4, 0, 1e7),
+    "epsilon": Linear(1, 0.05, 1e6),
 }
 
-MOUNTAIN_CAR_DQN: dict[str, Any] = {"n": 4, "epsilon": Linear(1, 0.02, 30_000)}
+# Gallici et al. 2024, for 50M steps
+PQN_ATARI = {
+    "num_envs": 128,
+    "minibatches": 32,
+    "optimizer": "radam",
+    "step_size": 2.5e-4,
+    "epsilon": Linear(1, 0.001, 5e6),
+}
+
+# Elsayed et al. 2024, for 5M and 10M steps
+STREAM_Q_MINATAR = {"epsilon": Linear(1, 0.01, 1e6)}
+STREAM_Q_ATARI = {"epsilon": Linear(1, 0.01, 5e5)}

@@ -8,6 +8,7 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa.cli import main as cli
+from jaxrl_fa.cli import options, train
 from tests.support import LEARNERS
 
 
@@ -77,6 +78,7 @@ def test_every_environment_has_defaults(env):
         ("train sarsa --env CartPole", "did you mean 'CartPole-v1'"),
         ("train dqn --env Pendulum-v1", "continuous action space"),
         ("train sarsah --lam 0", "did you mean 'sarsa'"),
+        ("train dqn --preset nature", "only for dqn on ALE/*"),
         ("train dqn --tilings 4", "--tilings does not apply"),
         ("train dqn --epsilon linear:1,0", "linear:start,end,steps"),
         ("train sarsa --steps 5 --episodes 5", "either steps= or episodes="),
@@ -100,6 +102,19 @@ def test_a_misspelt_flag_is_named(run, capsys):
     with pytest.raises(SystemExit, match="2"):
         run("train sarsa-lambda --lamda 0")
     assert "--lamda" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["emphatic-td --interest", "sarsa --exploration", "dqn --extras"])
+def test_a_field_that_cannot_be_typed_has_no_flag(flag, run, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run(f"train {flag} 1")
+    assert flag.split()[1] in capsys.readouterr().err
+
+
+def test_a_named_preset_brings_its_protocol():
+    given, _ = options.parse(["dqn", "--env", "ale/pong-v5", "--preset", "Short"])
+    env = train._environment(LEARNERS["dqn"], given)
+    assert env.protocol == fa.envs.make("ALE/Pong-v5", protocol="nature").protocol
 
 
 def test_list_names_every_learner(run):

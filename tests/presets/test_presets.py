@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import jaxrl_fa as fa
+from jaxrl_fa._config.settings import fields_of
 from jaxrl_fa.control import dqn, pqn, q_learning, stream_q
-from jaxrl_fa.presets.approximators import short_name
+from jaxrl_fa.presets import environments, learners
 from tests.support import KEY, LEARNERS
 
 
@@ -116,7 +117,51 @@ def test_a_variant_of_a_built_in_learner_gets_its_settings():
     config = fa.presets.config(like(dqn, Config=Config), "Breakout-MinAtar")
     assert vars(config) == vars(fa.presets.config(dqn, "Breakout-MinAtar")) | {"temperature": 0.03}
     for learner in LEARNERS.values():
-        assert learner.__name__.endswith(f".{short_name(learner)}")
+        assert learner.__name__.endswith(f".{learners.lineage(learner)[0]}")
+
+
+def test_the_tables_name_only_what_exists():
+    """A misspelt name or field would be passed over in silence."""
+    known = {*fa.envs.names(), environments.EVERY, environments.MINATAR, environments.ATARI}
+    assert environments.ENVIRONMENTS.keys() <= known
+    fields = {name for learner in LEARNERS.values() for name in fields_of(learner.Config)}
+    for env in environments.ENVIRONMENTS.values():
+        assert {*env.settings, *env.control, *env.online_control, *env.batch} <= fields
+    configs = {learners.lineage(learner)[0]: learner.Config for learner in LEARNERS.values()}
+    for name, each in learners.LEARNERS.items():
+        assert {*each.networks, *each.settings, *each.named, *each.step_ratios} <= known
+        named = [preset.settings for table in each.named.values() for preset in table.values()]
+        for given in [*each.settings.values(), *each.step_ratios.values(), *named]:
+            assert given.keys() <= fields_of(configs[name]).keys()
+        assert each.unless_finite.keys() <= fields_of(configs[name]).keys()
+
+
+def test_an_environments_own_entry_wins_over_its_familys():
+    table = {environments.EVERY: 0, environments.ATARI: 1, "ALE/Pong-v5": 2}
+    names = "CartPole-v1", "ALE/Breakout-v5", "ALE/Pong-v5"
+    assert [environments.look_up(table, name, None) for name in names] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("part", "field"),
+    [
+        ("exploration", "epsilon"),
+        ("step_rule", "optimizer"),
+        ("distribution", "loss"),
+        ("target", "double"),
+    ],
+)
+def test_a_part_takes_the_place_of_the_presets_value(part, field, monkeypatch):
+    class Config(fa.learner.Config):
+        __annotations__ = {part: object, field: object}
+        vars().update({part: None, field: "the config's"})
+
+    record = learners.LearnerPreset(settings={environments.EVERY: {field: "the preset's"}})
+    monkeypatch.setattr(learners, "preset_of", lambda _: record)
+    learner = like(dqn, Config=Config)
+    given = [{}, {part: None}, {part: "mine"}, {part: "mine", field: "mine too"}]
+    found = [getattr(fa.presets.config(learner, "Baird", **each), field) for each in given]
+    assert found == ["the preset's", "the preset's", "the config's", "mine too"]
 
 
 def test_a_users_config_need_not_have_the_usual_fields():

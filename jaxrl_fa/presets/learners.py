@@ -1,0 +1,127 @@
+"""What presets know of each built-in learner. To add one, add a record."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from jaxrl_fa import networks
+from jaxrl_fa._config import checks
+from jaxrl_fa.approximators import Approximator, Neural
+from jaxrl_fa.learner import Config
+from jaxrl_fa.presets import published
+from jaxrl_fa.presets.environments import ATARI, EVERY, MINATAR, Fields, look_up
+from jaxrl_fa.protocols import C, Learner, S
+from jaxrl_fa.schedules import Linear
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LearnerPreset:
+    """One learner's record. Its tables are keyed like `ENVIRONMENTS`.
+
+    Attributes:
+        error_share: how much of an error one step should remove, which sets the step size. Longer
+            traces and returns need less. None leaves the step size to `settings` or the config.
+        is_deep: it takes a network wherever states are not numbered.
+        coding: the kind of features for an observation of a few bounded numbers.
+        networks: its own, in place of the environment's.
+        settings: fields of its config.
+        named: presets that `preset=` chooses among, in place of `settings`. The first is the default.
+        step_ratios: further step sizes, as multiples of the main one.
+        unless_finite: fields for problems that have no finite model.
+    """
+
+    error_share: float | None = 0.3
+    is_deep: bool = False
+    coding: str = "tiles"
+    networks: Mapping[str, Approximator] = dataclasses.field(default_factory=dict)
+    settings: Mapping[str, Fields] = dataclasses.field(default_factory=dict)
+    named: Mapping[str, Mapping[str, published.NamedPreset]] = dataclasses.field(
+        default_factory=dict
+    )
+    step_ratios: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
+    unless_finite: Fields = dataclasses.field(default_factory=dict)
+
+
+LEARNERS = {
+    "monte_carlo": LearnerPreset(error_share=0.03),
+    "lambda_return": LearnerPreset(error_share=0.1),
+    "n_step_td": LearnerPreset(error_share=0.15),
+    "n_step_sarsa": LearnerPreset(error_share=0.15),
+    "td_lambda": LearnerPreset(error_share=0.1),
+    "sarsa_lambda": LearnerPreset(error_share=0.2),
+    "q_lambda": LearnerPreset(error_share=0.2),
+    "true_online_td": LearnerPreset(error_share=0.1),
+    "true_online_sarsa": LearnerPreset(error_share=0.3),
+    "emphatic_td": LearnerPreset(error_share=0.01),
+    "replay_td": LearnerPreset(error_share=1.0),
+    # A small β keeps it almost as fast as TD, unless TD would diverge.
+    "gradient_td": LearnerPreset(step_ratios={EVERY: {"beta": 0.02}, "Baird": {"beta": 10}}),
+    # Smooth features are nearly dependent at first.
+    "lstd": LearnerPreset(coding="radial", unless_finite={"regularization": 0.1}),
+    "lspi": LearnerPreset(coding="radial"),
+    "fitted_q": LearnerPreset(coding="radial", error_share=None),
+    "dqn": LearnerPreset(
+        is_deep=True,
+        error_share=None,
+        settings={
+            MINATAR: published.DQN_MINATAR,
+            "MountainCar-v0": {"n": 4, "epsilon": Linear(1, 0.02, 30_000)},
+        },
+        named={ATARI: published.ATARI},
+    ),
+    "pqn": LearnerPreset(
+        is_deep=True,
+        error_share=None,
+        networks={
+            EVERY: Neural(networks.MLP(layer_norm=True)),
+            MINATAR: Neural(networks.MinAtar(layer_norm=True)),
+            ATARI: Neural(networks.Nature(layer_norm=True)),
+        },
+        settings={MINATAR: published.PQN_MINATAR, ATARI: published.PQN_ATARI},
+    ),
+    "stream_q": LearnerPreset(
+        is_deep=True,
+        error_share=None,
+        networks={
+            EVERY: Neural(networks.Streaming(), head_init=networks.sparse_init),
+            MINATAR: Neural(networks.Streaming((128,), filters=16), head_init=networks.sparse_init),
+            ATARI: Neural(networks.StreamingAtari(), head_init=networks.sparse_init),
+        },
+        settings={MINATAR: published.STREAM_Q_MINATAR, ATARI: published.STREAM_Q_ATARI},
+    ),
+}
+"""By the name of the module. Prediction and control learners of one name share a record."""
+
+
+def config_class(learner: Learner[C, S]) -> type[Config]:
+    """A learner's `Config`."""
+    kind = getattr(learner, "Config", None)
+    if not (isinstance(kind, type) and issubclass(kind, Config)):
+        raise checks.InputError(
+            "presets need a learner, such as jaxrl_fa.control.dqn, with a Config class that extends "
+            f"fa.learner.Config, but {getattr(learner, '__name__', learner)!r} has none"
+        )
+    return kind
+
+
+def lineage(learner: Learner[C, S]) -> list[str]:
+    """The built-in learners whose `Config` this one has or extends, nearest first."""
+    modules = (kind.__module__.rpartition(".") for kind in config_class(learner).__mro__)
+    packages = "jaxrl_fa.control", "jaxrl_fa.prediction"
+    return [name for package, _, name in modules if package in packages]
+
+
+def preset_of(learner: Learner[C, S]) -> LearnerPreset:
+    """The record of the nearest in a learner's lineage that has one, or else the defaults."""
+    return next((LEARNERS[name] for name in lineage(learner) if name in LEARNERS), LearnerPreset())
+
+
+def named_preset(
+    learner: Learner[C, S], env_name: str, preset: str | None
+) -> published.NamedPreset | None:
+    """The one that `preset=` names, or the default; None if this pair has none to choose among."""
+    if named := look_up(preset_of(learner).named, env_name, {}):
+        return named[checks.one_of(*named)("preset", preset or next(iter(named)))]
+    if preset is not None:
+        pairs = (f"{name} on {envs}" for name, each in LEARNERS.items() for envs in each.named)
+        raise checks.InputError(f"preset= is only for {', '.join(pairs)}")
+    return None
