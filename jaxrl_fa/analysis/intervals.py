@@ -4,25 +4,39 @@ Each function returns a Dataset with `centre`, `low` and `high`, and `missing`, 
 runs that were NaN. If any was, the other three are NaN: the rest are not a fair sample.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import scipy.stats
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
+
+PerSeed: TypeAlias = xr.DataArray | ArrayLike
+"""A DataArray with a `seed` dimension, or one number for each seed."""
 
 _RESAMPLES = 2000
 _FEW_SEEDS = 10
 
 
-def confidence_interval(data: Any, level: float = 0.95, method: str = "t") -> xr.Dataset:
+def confidence_interval(data: PerSeed, level: float = 0.95, method: str = "t") -> xr.Dataset:
     """The mean over seeds, and where the true mean probably lies. One seed gives (-inf, inf).
 
     Args:
         data: a DataArray with a `seed` dimension, or one number for each seed.
+        level: the confidence, between 0 and 1.
         method: "t" for Student's interval, or "bootstrap" for the expanded percentile bootstrap.
+
+    Returns:
+        A Dataset of `centre`, `low`, `high` and `missing`, over the dimensions other than `seed`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> interval = fa.analysis.confidence_interval([8, 9, 10, 11, 12])
+        >>> [round(float(interval[name]), 2) for name in ("low", "centre", "high")]
+        [8.04, 10.0, 11.96]
     """
     data, level = _by_seed(data), _level("level", level)
     method = checks.one_of("t", "bootstrap")("method", method)
@@ -36,11 +50,25 @@ def confidence_interval(data: Any, level: float = 0.95, method: str = "t") -> xr
     return _interval(data, mean, mean - half, mean + half)
 
 
-def tolerance_interval(data: Any, coverage: float = 0.9, level: float = 0.95) -> xr.Dataset:
+def tolerance_interval(data: PerSeed, coverage: float = 0.9, level: float = 0.95) -> xr.Dataset:
     """The median, and a range that holds `coverage` of all runs, whatever their distribution.
 
     The attribute `level` is the confidence reached. With too few seeds (46 for the defaults) the
     range is that of all of them, and the confidence is lower than was asked for.
+
+    Args:
+        data: a DataArray with a `seed` dimension, or one number for each seed.
+        coverage: the share of all runs that the range should hold.
+        level: the confidence that it does.
+
+    Returns:
+        A Dataset of `centre`, `low`, `high` and `missing`, over the dimensions other than `seed`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> interval = fa.analysis.tolerance_interval(range(1, 102))
+        >>> [float(interval[name]) for name in ("low", "centre", "high")]
+        [2.0, 51.0, 100.0]
     """
     data, coverage, level = _by_seed(data), _level("coverage", coverage), _level("level", level)
     ordered, count = np.sort(data.values), data.shape[-1]
@@ -54,9 +82,25 @@ def tolerance_interval(data: Any, coverage: float = 0.9, level: float = 0.95) ->
 
 
 def paired_difference(
-    first: Any, second: Any, level: float = 0.95, method: str = "t"
+    first: PerSeed, second: PerSeed, level: float = 0.95, method: str = "t"
 ) -> xr.Dataset:
-    """The confidence interval of `first` − `second`, seed by seed."""
+    """The confidence interval of `first` − `second`, seed by seed.
+
+    Args:
+        first: a DataArray with a `seed` dimension, or one number for each seed.
+        second: the same for what it is compared with, on the same seeds and budget.
+        level: the confidence, between 0 and 1.
+        method: "t" for Student's interval, or "bootstrap" for the expanded percentile bootstrap.
+
+    Returns:
+        A Dataset of `centre`, `low`, `high` and `missing`, over the dimensions other than `seed`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> gain = fa.analysis.paired_difference([11, 52, 93], [10, 50, 90])
+        >>> float(gain.centre), round(float(gain.high), 2)
+        (2.0, 4.48)
+    """
     budgets = [getattr(each, "attrs", {}).get("budget") for each in (first, second)]
     if all(budgets) and budgets[0] != budgets[1]:
         raise checks.InputError(
@@ -71,12 +115,21 @@ def paired_difference(
     return confidence_interval(first - second, level, method)
 
 
-def interquartile_mean(tasks: Mapping[str, Any], level: float = 0.95) -> xr.Dataset:
+def interquartile_mean(tasks: Mapping[str, PerSeed], level: float = 0.95) -> xr.Dataset:
     """The mean of the middle half of all runs on all tasks (Agarwal et al. 2021).
 
     Args:
-        tasks: each task's scores, on a common scale and with equally many seeds. The interval is
-            a bootstrap that resamples seeds within each task.
+        tasks: each task's scores, on a common scale and with equally many seeds.
+        level: the confidence of the interval, a bootstrap that resamples seeds within each task.
+
+    Returns:
+        A Dataset of `centre`, `low`, `high` and `missing`, over the dimensions other than `seed`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> tasks = {"easy": [5, 6, 7, 100], "hard": [0, 2, 3, 4]}
+        >>> float(fa.analysis.interquartile_mean(tasks).centre)
+        4.5
     """
     samples = [_by_seed(scores) for scores in tasks.values()]
     if len({sample.shape for sample in samples}) != 1:
@@ -108,7 +161,7 @@ def interquartile_mean(tasks: Mapping[str, Any], level: float = 0.95) -> xr.Data
 
 
 def _bootstrap(
-    samples: list[np.ndarray], statistic: Any, level: float
+    samples: list[np.ndarray], statistic: Callable[..., np.ndarray], level: float
 ) -> tuple[np.ndarray, np.ndarray]:
     # Plain percentiles are too narrow for few seeds; Hesterberg's (2015) expansion corrects that.
     count = samples[0].shape[-1]
@@ -133,27 +186,27 @@ def _bootstrap(
     return np.minimum(low, centre - half), np.maximum(high, centre + half)
 
 
-def _by_seed(data: Any) -> xr.DataArray:
+def _by_seed(data: PerSeed) -> xr.DataArray:
     if isinstance(data, xr.Dataset):
         raise checks.InputError(
             "give one variable, such as fa.analysis.scores(results), not the whole Dataset"
         )
     if not isinstance(data, xr.DataArray) and np.ndim(data) == 1:
         data = xr.DataArray(np.asarray(data), dims="seed")
-    if not getattr(data, "sizes", {}).get("seed"):
+    if not isinstance(data, xr.DataArray) or not data.sizes.get("seed"):
         raise checks.InputError(
             "the data needs a seed dimension, or to be one number for each seed"
         )
     return data.transpose(..., "seed").astype(float)
 
 
-def _level(name: str, value: Any) -> float:
+def _level(name: str, value: float) -> float:
     if not 0 < checks.real(name, value) < 1:
         raise checks.InputError(f"{name} must lie strictly between 0 and 1, not {value}")
     return float(value)
 
 
-def _interval(data: xr.DataArray, centre: Any, low: Any, high: Any) -> xr.Dataset:
+def _interval(data: xr.DataArray, centre: ArrayLike, low: ArrayLike, high: ArrayLike) -> xr.Dataset:
     missing = data.isnull().sum("seed")
     parts = {"centre": centre, "low": low, "high": high}
     interval = {

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import xarray as xr
 
@@ -11,7 +10,7 @@ from jaxrl_fa.analysis import runs
 from jaxrl_fa.analysis.selection import sensitivity
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     """A coordinate's value as it is shown."""
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
@@ -38,7 +37,24 @@ def failures(results: xr.Dataset) -> str:
 
 
 def summary(results: xr.Dataset, variable: str | None = None) -> list[dict[str, str]]:
-    """A row for each setting, with its mean and 95% interval over all points and over the last tenth."""
+    """A row for each setting, with its mean and 95% interval over all points and over the last tenth.
+
+    Args:
+        results: what `fa.sweep` or `fa.load` returns.
+        variable: the name of one in the results; by default `main_variable`.
+
+    Returns:
+        Rows of text, each a dict from the heading of a column to its cell.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> [(row["setting"], row["failed runs"]) for row in fa.analysis.summary(results)]
+        [('lam=0', 'none'), ('lam=0.9', 'none')]
+    """
     columns = {"whole run": sensitivity(results, variable)}
     if runs.can_score(results, variable, 0.1):
         columns["last tenth"] = sensitivity(results, variable, last=0.1)

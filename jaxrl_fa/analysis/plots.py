@@ -38,9 +38,23 @@ def plot_curves(
 
     Args:
         results: one sweep's, or a dict from labels to those of several.
+        variable: the name of one in the results; by default `main_variable`.
+        ax: the axes to draw on; by default, those of a new figure.
         band: "confidence" for the mean and its 95% interval, "tolerance" for the median and the
             range of 90% of runs, or None for the mean alone.
         smooth: how many neighbouring points to average; by default, enough to leave 1,000.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> [line.get_label() for line in fa.analysis.plot_curves(results).lines]
+        ['lam=0', 'lam=0.9']
     """
     ax = axes(ax)
     band = checks.optional(checks.one_of("confidence", "tolerance"))("band", band)
@@ -84,6 +98,26 @@ def plot_sensitivity(
     """The mean score and its 95% interval against one parameter, with a line for each other setting.
 
     Where runs failed there is no mean, and a cross on the top edge says so.
+
+    Args:
+        results: one sweep's, or a dict from labels to those of several.
+        parameter: the name in the grid that goes along the x axis.
+        variable: the name of one in the results; by default `main_variable`.
+        last: the fraction of each run to score, counted from its end.
+        ax: the axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> ax = fa.analysis.plot_sensitivity(results, "lam")
+        >>> ax.get_xlabel(), ax.get_ylabel()
+        ('lam', 'mean episode return')
     """
     ax = axes(ax)
     for name, sweep in _named(results):
@@ -113,7 +147,28 @@ def plot_heat_map(
     last: float = 1.0,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean score over two parameters. A cell with runs that have no score is grey and counts them."""
+    """The mean score over two parameters. A cell with runs that have no score is grey and counts them.
+
+    Args:
+        results: those of a sweep whose grid has just these two names.
+        x: the name in the grid that goes along the x axis.
+        y: the same for the y axis.
+        variable: the name of one in the results; by default `main_variable`.
+        last: the fraction of each run to score, counted from its end.
+        ax: the axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"step_size": [0.01, 0.1], "lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=2, episodes=3, grid=grid)
+        >>> [label.get_text() for label in fa.analysis.plot_heat_map(results).get_xticklabels()]
+        ['0.01', '0.1']
+    """
     ax = axes(ax)
     if others := set(_other_names(results, x)) & set(_other_names(results, y)):
         raise checks.InputError(

@@ -15,15 +15,31 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxrl_fa._config import checks
+from jaxrl_fa._files import write_text
 from jaxrl_fa.analysis import labels, plots, runs, selection
-from jaxrl_fa.runner.storage.archive import write_text
 
 _SIGNATURE = '<meta name="generator" content="jaxrl_fa">'
 _MOST_CURVES = 12
 
 
 def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str]) -> None:
-    """Write the page for some labelled sweeps. It replaces an earlier report, but no other file."""
+    """Write the page for some labelled sweeps. It replaces an earlier report, but no other file.
+
+    Args:
+        sweeps: the results of each, by label. Those on one task are also drawn together.
+        path: the HTML file to write.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> fa.analysis.write_report({"SARSA(λ)": results}, "report.html")
+        >>> from pathlib import Path
+        >>> "Best setting" in Path("report.html").read_text(encoding="utf-8")
+        True
+    """
     path = Path(path)
     if path.exists() and _SIGNATURE not in path.read_text(encoding="utf-8", errors="replace")[:500]:
         raise checks.InputError(f"{path} exists and is not a report; give another name")
@@ -50,14 +66,10 @@ def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str])
 
 
 def _choice(results: xr.Dataset) -> selection.Selection | None:
-    scores = runs.scores(results)
-    if (
-        not runs.grid_names(results)
-        or scores.attrs["of_fixed_policy"]
-        or not scores.notnull().all("seed").any()
-    ):
+    try:
+        return selection.select(runs.scores(results)) if runs.grid_names(results) else None
+    except selection.Unranked:
         return None
-    return selection.select(scores) if selection.is_lower_better(scores) is not None else None
 
 
 def _at_best(results: xr.Dataset, choice: selection.Selection | None) -> xr.Dataset:

@@ -1,7 +1,6 @@
 """Each run's learning curve, and one score for it."""
 
 import json
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -23,7 +22,7 @@ def time_axis(data: xr.Dataset | xr.DataArray) -> str:
     raise checks.InputError("these results have no episode or step dimension")
 
 
-def check_one_sweep(results: Any) -> None:
+def check_one_sweep(results: object) -> None:
     """Refuse anything but the results of a sweep."""
     if not isinstance(results, xr.Dataset):
         raise checks.InputError(
@@ -53,6 +52,21 @@ def main_variable(results: xr.Dataset) -> str:
 
     That is the value error; else for prediction the first measure by name that is one number; else the
     reward per step, or the return.
+
+    Args:
+        results: what `fa.sweep` or `fa.load` returns.
+
+    Returns:
+        The name of a variable of the results.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> fa.analysis.main_variable(results)
+        'episode_return'
     """
     own = sorted(
         str(name)
@@ -69,6 +83,22 @@ def curves(results: xr.Dataset, variable: str | None = None) -> xr.DataArray:
 
     Such a point takes the value of the episode that was under way, which for a run's last is the
     one that `scores` gives it. The points after a run diverged stay NaN.
+
+    Args:
+        results: what `fa.sweep` or `fa.load` returns.
+        variable: the name of one in the results; by default `main_variable`.
+
+    Returns:
+        A DataArray over the grid's names, `seed`, and `episode` or `step`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> fa.analysis.curves(results, "episode_length").dims
+        ('lam', 'seed', 'episode')
     """
     check_one_sweep(results)
     variable = main_variable(results) if variable is None else variable
@@ -111,6 +141,24 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
     over the episodes that end in that fraction, each weighted by its length, whatever the points.
     An episode that the budget cuts off counts as the one before it, until it has outlasted that;
     from then on it counts as it stands.
+
+    Args:
+        results: what `fa.sweep` or `fa.load` returns.
+        variable: the name of one in the results; by default `main_variable`.
+        last: the fraction of each run to score, counted from its end.
+
+    Returns:
+        A DataArray over the grid's names and `seed`, for the intervals and for `select`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> scores = fa.analysis.scores(results, last=1 / 3)
+        >>> scores.dims, bool((scores == results.episode_return.sel(episode=3)).all())
+        (('lam', 'seed'), True)
     """
     data, last = curves(results, variable), checks.positive_fraction("last", last)
     axis = time_axis(data)
@@ -146,9 +194,11 @@ def _is_weighted(results: xr.Dataset, variable: str) -> bool:
     return variable in _OF_EPISODES and "ended_steps" in results
 
 
-def _widths(marks: np.ndarray) -> np.ndarray:
+def _widths(positions: np.ndarray) -> np.ndarray:
     """The stretch that each point covers. They need not be evenly spaced, nor start at 0."""
-    return np.diff(marks, prepend=max(2 * marks[0] - marks[1], 0) if len(marks) > 1 else 0)
+    return np.diff(
+        positions, prepend=max(2 * positions[0] - positions[1], 0) if len(positions) > 1 else 0
+    )
 
 
 def _weighted_by_length(results: xr.Dataset, value: str, share: xr.DataArray) -> xr.DataArray:

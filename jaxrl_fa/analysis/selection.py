@@ -15,7 +15,27 @@ _HIGHER_IS_BETTER = None, "episode_return", "reward_per_step", "greedy_return"
 def sensitivity(
     results: xr.Dataset, variable: str | None = None, *, last: float = 1.0, level: float = 0.95
 ) -> xr.Dataset:
-    """The confidence interval of the mean score at each setting of the grid."""
+    """The confidence interval of the mean score at each setting of the grid.
+
+    Args:
+        results: what `fa.sweep` or `fa.load` returns.
+        variable: the name of one in the results; by default `main_variable`.
+        last: the fraction of each run to score, counted from its end.
+        level: the confidence, between 0 and 1.
+
+    Returns:
+        A Dataset of `centre`, `low`, `high` and `missing`, over the grid's names.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> interval = fa.analysis.sensitivity(results)
+        >>> interval.centre.dims, bool((interval.low <= interval.high).all())
+        (('lam',), True)
+    """
     return confidence_interval(runs.scores(results, variable, last=last), level)
 
 
@@ -28,6 +48,15 @@ class Selection(NamedTuple):
         low, high: the confidence interval of `score`.
         naive: the best mean over all seeds, which luck has helped; do not report it.
         excluded: how many settings were not eligible, because a run of theirs has no score.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> import xarray as xr
+        >>> returns = [[1, 1, 2, 2], [9, 7, 4, 6]]
+        >>> scores = xr.DataArray(returns, {"lam": [0, 0.9], "seed": range(4)})
+        >>> choice = fa.analysis.select(scores)
+        >>> choice.score, choice.naive, choice.excluded
+        (5.0, 6.5, 0)
     """
 
     setting: dict[str, Any]
@@ -36,6 +65,10 @@ class Selection(NamedTuple):
     high: float
     naive: float
     excluded: int
+
+
+class Unranked(checks.InputError):
+    """The scores are well formed, but cannot say which setting is best."""
 
 
 def is_lower_better(scores: xr.DataArray) -> bool | None:
@@ -55,6 +88,20 @@ def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float =
         scores: one number for each setting and seed, as `fa.analysis.scores` gives.
         minimize: whether lower is better. Returns and unnamed scores are maximised, and
             `value_error` is minimised; for any other variable you must say.
+        level: the confidence, between 0 and 1.
+
+    Returns:
+        A `Selection`: the setting, and its score with an interval.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> import xarray as xr
+        >>> returns = [[1, 1, 2, 2], [9, 7, 4, 6]]
+        >>> scores = xr.DataArray(returns, {"lam": [0, 0.9], "seed": range(4)})
+        >>> fa.analysis.select(scores).setting
+        {'lam': 0.9}
+        >>> fa.analysis.select(scores, minimize=True).score
+        2.0
     """
     if (
         not isinstance(scores, xr.DataArray)
@@ -65,20 +112,20 @@ def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float =
             "select takes one number for each run: pass fa.analysis.scores(results)"
         )
     if scores.attrs.get("of_fixed_policy"):
-        raise checks.InputError(
+        raise Unranked(
             f"a prediction learner cannot affect {scores.name}, so that cannot rank its settings; "
             "give the sweep a measure of its error"
         )
     minimize = is_lower_better(scores) if minimize is None else checks.flag("minimize", minimize)
     if minimize is None:
-        raise checks.InputError(
+        raise Unranked(
             f"is a lower {scores.name} better? Pass minimize=True or minimize=False to select"
         )
     scores = scores.transpose(..., "seed")
     table = scores.values.reshape(-1, scores.shape[-1])
     eligible = np.flatnonzero(np.isfinite(table).all(1))
     if not len(eligible):
-        raise checks.InputError("every setting has a run that diverged or has no score")
+        raise Unranked("every setting has a run that diverged or has no score")
     half, sign = table.shape[1] // 2, -1 if minimize else 1
     best = eligible[(sign * table[eligible, : max(half, 1)]).sum(1).argmax()]
     held_out = confidence_interval(table[best, half:], level)

@@ -1,38 +1,59 @@
 """Pictures of what a learner has learnt, over two dimensions of the observation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from mpl_toolkits.mplot3d import Axes3D
 
 from jaxrl_fa import envs, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.analysis.plots import axes
+from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.protocols import C, Controller, Learner, S
 
 _RESOLUTION = 100
 
 
 def plot_values(
-    learner: Any,
-    state: Any,
-    env: Any,
+    learner: Learner[C, S],
+    state: S,
+    env: EnvLike,
     *,
     dimensions: Sequence[int] = (0, 1),
     cost_to_go: bool = False,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """v̂(s), or maxₐ q̂(s, a), as colours, or as a surface if `ax` is 3D.
 
     Other dimensions of the observation are held at the middle of their range.
+
+    Args:
+        learner: a `fa.Learner`.
+        state: its state, as `fa.train` or `fa.load_state` gives.
+        env: the environment, for the range of its observations.
+        dimensions: the two dimensions of the observation to plot over.
+        cost_to_go: whether to plot the negative of the value.
+        ax: the axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> state = fa.train(sarsa_lambda, config, "CartPole-v1", steps=500)
+        >>> fa.analysis.plot_values(sarsa_lambda, state, "CartPole-v1", dimensions=(2, 3)).get_xlabel()
+        'observation[2]'
     """
     ax = axes(ax)
     x, y, values = _predictions(learner, state, env, dimensions, ax)
     values, name = (-values.max(-1), "cost to go") if cost_to_go else (values.max(-1), "value")
-    if ax.name == "3d":
+    if isinstance(ax, Axes3D):
         ax.plot_surface(x, y, values, cmap="viridis")
         ax.set_zlabel(name)
     else:
@@ -41,14 +62,34 @@ def plot_values(
 
 
 def plot_policy(
-    learner: Any,
-    state: Any,
-    env: Any,
+    learner: Controller[C, S],
+    state: S,
+    env: EnvLike,
     *,
     dimensions: Sequence[int] = (0, 1),
     ax: Axes | None = None,
 ) -> Axes:
-    """The greedy action at each point; white where several tie."""
+    """The greedy action at each point; white where several tie.
+
+    Args:
+        learner: a `fa.Controller`.
+        state: its state, as `fa.train` or `fa.load_state` gives.
+        env: the environment, for the range of its observations.
+        dimensions: the two dimensions of the observation to plot over.
+        ax: the axes to draw on; by default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> state = fa.train(sarsa_lambda, config, "CartPole-v1", steps=500)
+        >>> ax = fa.analysis.plot_policy(sarsa_lambda, state, "CartPole-v1", dimensions=(2, 3))
+        >>> [text.get_text() for text in ax.get_legend().texts]
+        ['action 0', 'action 1']
+    """
     if not protocols.is_controller(learner):
         raise checks.InputError("only a control learner has a policy to plot")
     ax = axes(ax)
@@ -65,7 +106,7 @@ def plot_policy(
 
 
 def _predictions(
-    learner: Any, state: Any, env: Any, dimensions: Sequence[int], ax: Axes
+    learner: Learner[C, S], state: S, env: EnvLike, dimensions: Sequence[int], ax: Axes
 ) -> tuple[np.ndarray, ...]:
     env = envs.make(env)
     low, high = np.array(env.low), np.array(env.high)

@@ -13,45 +13,49 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.runner.execution.schedule import Schedule
+from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.protocols import C, Learner, S
+from jaxrl_fa.runner.execution.dispatch import Dispatcher
 from jaxrl_fa.runner.execution.team import Team, together
 from jaxrl_fa.runner.execution.wave import Wave
 from jaxrl_fa.runner.loop import batches
 from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.planning import hosts, placement
 from jaxrl_fa.runner.planning.budget import Budget
-from jaxrl_fa.runner.planning.plan import Plan
+from jaxrl_fa.runner.planning.devices import DeviceLike
+from jaxrl_fa.runner.planning.plan import Measures, Plan, Tracks
 from jaxrl_fa.runner.storage.folder import Folder
+from jaxrl_fa.runner.storage.records import record_of
 from jaxrl_fa.runner.storage.table import Table
 
 STEP_LIMIT = 1_000_000
 
 
 def sweep(
-    learner: Any,
-    config: Any,
-    env: Any,
+    learner: Learner[C, S],
+    config: C,
+    env: EnvLike,
     *,
     seeds: int | Iterable[int] = 1,
     steps: float | None = None,
     episodes: float | None = None,
     points: int | None = None,
-    grid: Mapping[str, Any] | None = None,
-    measure: Mapping[str, Callable[..., Any]] | None = None,
-    track: Mapping[str, Callable[..., Any]] | None = None,
+    grid: Mapping[str, object] | None = None,
+    measure: Measures[S] | None = None,
+    track: Tracks[S] | None = None,
     policy: Any = None,
     behaviour: Any = None,
     step_limit: float = STEP_LIMIT,
     out: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float | None = None,
-    callback: Callable[[xr.Dataset], Any] | None = None,
+    callback: Callable[[xr.Dataset], object] | None = None,
     progress: bool = True,
-    device: Any = None,
+    device: DeviceLike | None = None,
 ) -> xr.Dataset:
     """Run a learner for every seed at every setting of a grid, on all cores or devices.
 
     Args:
-        learner: any object with `init`, `update` and `predict`, and `act` for control.
+        learner: a `fa.Learner`, such as a module of `jaxrl_fa.control` or `jaxrl_fa.prediction`.
         config: the learner's config.
         env: what `fa.envs.make` returns or accepts.
         seeds: a count, or the seeds themselves. A run's randomness depends on its seed alone.
@@ -85,6 +89,15 @@ def sweep(
         `episode_return`, `episode_length`, `diverged`, what was measured and tracked, and with
         `steps` the sums that `fa.analysis.scores` reads. What was not observed is NaN, so take
         means with `skipna=False`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> grid = {"lam": [0, 0.9]}
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
+        >>> dict(results.episode_return.sizes)
+        {'lam': 2, 'seed': 4, 'episode': 3}
     """
     # The folder stays claimed until every process has saved.
     with contextlib.ExitStack() as claim, together() as team:
@@ -104,11 +117,12 @@ def sweep(
         if checkpoint_seconds is not None:
             checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
         folder, asked_for = None if out is None else Folder(out), plan.seeds
-        results = folder.finished(plan) if folder else None
+        record = record_of(plan) if folder else {}
+        results = folder.finished(plan, record) if folder else None
         is_finished = all(team.gather(np.array([results is not None])))
         if results is None or not is_finished:
             if folder:
-                claim.enter_context(folder.claimed(plan))
+                claim.enter_context(folder.claimed(plan, record))
             results = _run(plan, team, folder, checkpoint_seconds, callback, progress)
     if not np.array_equal(asked_for, results.seed):
         results = results.sel(seed=asked_for)
@@ -121,7 +135,7 @@ def _run(
     team: Team,
     folder: Folder | None,
     checkpoint_seconds: float | None,
-    callback: Callable[[xr.Dataset], Any] | None,
+    callback: Callable[[xr.Dataset], object] | None,
     progress: bool,
 ) -> xr.Dataset:
     table, attrs = Table(plan.coordinates, plan.point), plan.attrs()
@@ -132,7 +146,7 @@ def _run(
         markup=False,
         highlight=False,
     )
-    runs = f"{len(table.steps):,} run{'s' * (len(table.steps) > 1)}"
+    runs = "1 run" if plan.runs == 1 else f"{plan.runs:,} runs"
     console.print(f"{attrs['learner']} on {attrs['env']}: {runs} on {attrs['backend']}")
     with Progress(console=console, disable=console.quiet) as bar:
         task = bar.add_task("", total=1 / jax.process_count())
@@ -142,7 +156,7 @@ def _run(
             if callback is not None:
                 callback(table.dataset(attrs))
 
-        Schedule(plan, table, team, folder, checkpoint_seconds, report).run()
+        Dispatcher(plan, table, team, folder, checkpoint_seconds, report).run()
         bar.update(task, completed=1)
     results = table.dataset(attrs)
     if folder is not None:
@@ -151,9 +165,9 @@ def _run(
 
 
 def train(
-    learner: Any,
-    config: Any,
-    env: Any,
+    learner: Learner[C, S],
+    config: C,
+    env: EnvLike,
     *,
     seed: int = 0,
     steps: float | None = None,
@@ -161,9 +175,33 @@ def train(
     policy: Any = None,
     behaviour: Any = None,
     step_limit: float = STEP_LIMIT,
-    device: Any = None,
-) -> Any:
-    """The learner's state after one run: the run that `fa.sweep` would make with this seed."""
+    device: DeviceLike | None = None,
+) -> S:
+    """Make one run: the one that `fa.sweep` would make with this seed.
+
+    Args:
+        learner: a `fa.Learner`.
+        config: the learner's config.
+        env: what `fa.envs.make` returns or accepts.
+        seed: all of the run's randomness comes from this.
+        steps: the transitions in the run. Give this or `episodes`.
+        episodes: the episodes in the run.
+        policy: for prediction, the policy to evaluate, in any form that `fa.sweep` takes.
+        behaviour: for off-policy prediction, the policy that acts.
+        step_limit: with `episodes`, the run stops with a warning once an episode is this long.
+        device: as for `fa.sweep`.
+
+    Returns:
+        The learner's last state, for its `predict` and `act`, or for `fa.evaluate`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> state = fa.train(sarsa_lambda, config, "CartPole-v1", steps=500)
+        >>> int(state.step), sarsa_lambda.predict(state, [0.0, 0.0, 0.1, 0.0]).shape
+        (500, (2,))
+    """
     budget = Budget.read(steps, episodes, None, step_limit)
     plan = Plan(
         learner,
@@ -185,30 +223,56 @@ def train(
 
 
 def compile_for(
-    device: Any,
-    learner: Any,
-    config: Any,
-    env: Any,
+    device: DeviceLike,
+    learner: Learner[C, S],
+    config: C,
+    env: EnvLike,
     *,
     seeds: int | Iterable[int] = 1,
     steps: float | None = None,
     episodes: float | None = None,
     points: int | None = None,
+    grid: Mapping[str, object] | None = None,
+    measure: Measures[S] | None = None,
+    track: Tracks[S] | None = None,
+    policy: Any = None,
+    behaviour: Any = None,
     step_limit: float = STEP_LIMIT,
-    **options: Any,
 ) -> jax.stages.Compiled:
     """The compiled loop that `fa.sweep` would run on a device, for one block of its runs.
 
-    Nothing is run. `.memory_analysis()` of the result gives its memory needs, and `.as_text()`
-    its kernels. On an accelerator a block is all the runs that the device holds at once.
+    Nothing is run. On an accelerator a block is all the runs that the device holds at once. The
+    arguments after the first are those of `fa.sweep`, and the grid must need only one program.
 
     Args:
         device: as for `fa.sweep`. It may also be one that can only be compiled for, from
             `jax.experimental.topologies`; that is taken to have room for every run.
-        options: `grid`, `measure`, `track`, `policy` and `behaviour`, as for `fa.sweep`.
+
+    Returns:
+        The executable. `.memory_analysis()` gives its memory needs, and `.as_text()` its kernels.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> loop = fa.compile_for("cpu", sarsa_lambda, config, "CartPole-v1", seeds=8, episodes=3)
+        >>> loop.memory_analysis().argument_size_in_bytes < 1e6
+        True
     """
     budget = Budget.read(steps, episodes, points, step_limit)
-    plan = Plan(learner, config, env, seeds=seeds, budget=budget, device=device, **options)
+    plan = Plan(
+        learner,
+        config,
+        env,
+        seeds=seeds,
+        budget=budget,
+        grid=grid,
+        measure=measure,
+        track=track,
+        policy=policy,
+        behaviour=behaviour,
+        device=device,
+    )
     if len(plan.programs) > 1:
         raise checks.InputError(
             f"this grid changes shapes or static fields, so it needs {len(plan.programs)} programs; "
@@ -222,7 +286,7 @@ def compile_for(
 
 def _fraction_done(table: Table, budget: Budget) -> float:
     done = table.points if budget.axis == "episode" else table.steps
-    return float(np.where(table.is_active(), done / budget.marks[-1], 1).mean())
+    return float(np.where(table.is_active(), done / budget.length, 1).mean())
 
 
 def _warn_about_stopped_runs(results: xr.Dataset, budget: Budget) -> None:

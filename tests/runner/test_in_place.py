@@ -108,4 +108,4 @@ def test_runs_that_call_lapack_are_not_vmapped_which_could_deadlock(name):
 
 def test_as_many_runs_as_cores_get_a_core_each():
     layout = placement.layout(program_of(LEARNERS["sarsa"], "PuddleWorld"), 4, cores(4))
-    assert layout.runs - layout.spare == 1
+    assert layout.runs - layout.padding == 1

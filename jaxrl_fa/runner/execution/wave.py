@@ -65,7 +65,7 @@ class Wave:
         )
 
     def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
-        size, used = self._layout.runs, self._layout.runs - self._layout.spare
+        size, used = self._layout.runs, self._layout.runs - self._layout.padding
         for number, first in enumerate(range(0, len(self.rows), used)):
             end = min(first + used, len(self.rows))
             index = np.arange(first, first + size) if size > 1 else np.int64(first)
@@ -100,8 +100,8 @@ class Wave:
         block.leaves, log = block.advance(block.leaves, goal)
         run: Run = jax.tree.unflatten(self._structure, block.leaves)
         for fault, found in run.faults.items():
-            for row in block.rows[np.array(found, ndmin=1)[: len(block.rows)]]:
-                raise checks.InputError(f"{fault} (in the run with {self.table.label(row)})")
+            if (rows := block.rows[np.array(found, ndmin=1)[: len(block.rows)]]).size:
+                raise checks.InputError(f"{fault} (in the run with {self.table.label(rows[0])})")
         logs = zip(sorted(self.program.point), map(self._on_host, log), strict=True)
         self.table.record(block.rows, run, dict(logs))
 

@@ -22,7 +22,7 @@ class Layout(NamedTuple):
         vmapped: the runs go side by side, and not one after another.
         fused: the steps between pauses are one CPU kernel.
         in_stretches: it has the loop for accelerators.
-        spare: the places that are left as padding.
+        padding: how many of its places hold no run.
         may_vmap: on a CPU, other numbers of these runs go side by side, and must round alike.
     """
 
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     vmapped: bool
     fused: bool = False
     in_stretches: bool = False
-    spare: int = 0
+    padding: int = 0
     may_vmap: bool = False
 
 
@@ -43,7 +43,7 @@ class Code(NamedTuple):
 
 def code_for(program: Program, layout: Layout) -> Code:
     """The jitted functions, shared with any earlier program that computes the same."""
-    layout = layout._replace(spare=0)
+    layout = layout._replace(padding=0)
     if layout.in_stretches:
         driver = program.in_stretches(layout.runs)
         return _code(_Key((program.identity, driver.fingerprint, layout), program, layout, driver))

@@ -9,15 +9,16 @@ import numpy as np
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
+from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.transition import Obs
 
 
-def needs_next_action(learner: Any, config: Any) -> bool:
+def needs_next_action(learner: Learner[C, S], config: C) -> bool:
     """Whether A′ must be chosen before `update`. The learner or its config can say so."""
     return getattr(learner, "needs_next_action", "next_action" in getattr(config, "needs", ()))
 
 
-def check_learner(learner: Any, config: Any) -> None:
+def check_learner(learner: Learner[C, S], config: C) -> None:
     """Refuse what is not a learner, and the config of another learner."""
     for name in ("init", "update", "predict"):
         if not callable(getattr(learner, name, None)):
@@ -31,7 +32,7 @@ def check_learner(learner: Any, config: Any) -> None:
         raise checks.InputError(f"this learner needs a {expected.__module__}.Config, not a {given}")
 
 
-def first_state(learner: Any, config: Any, env: Env, key: jax.Array, obs: Obs) -> Any:
+def first_state(learner: Learner[C, S], config: C, env: Env, key: jax.Array, obs: Obs) -> S:
     """The learner's `init` for this environment."""
     extra = {"num_actions": count_actions(config, env)} if protocols.is_controller(learner) else {}
     state = learner.init(config, key, obs, **extra)

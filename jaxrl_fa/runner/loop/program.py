@@ -138,6 +138,11 @@ class Program:
         }
 
 
+def is_key(array: jax.Array | np.ndarray | jax.ShapeDtypeStruct) -> bool:
+    """Whether an array holds typed random keys."""
+    return jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
 def as_number(value: Any) -> np.ndarray:
     """A leaf of a config as an array of JAX's own precision."""
     array = np.asarray(value)

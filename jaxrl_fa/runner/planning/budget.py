@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -18,16 +17,18 @@ class Budget:
 
     Attributes:
         axis: "episode" or "step".
-        marks: the number of episodes or steps at each point.
+        positions: the number of episodes or steps at each point. Saved files call them "marks".
         step_limit: the longest episode allowed, when the axis is "episode".
     """
 
     axis: str
-    marks: np.ndarray
+    positions: np.ndarray
     step_limit: int
 
     @classmethod
-    def read(cls, steps: Any, episodes: Any, points: Any, step_limit: Any) -> "Budget":
+    def read(
+        cls, steps: float | None, episodes: float | None, points: int | None, step_limit: float
+    ) -> "Budget":
         """The budget that the arguments of `fa.sweep` ask for."""
         if (steps is None) == (episodes is None):
             raise checks.InputError("give either steps= or episodes=")
@@ -45,10 +46,15 @@ class Budget:
         )
         return cls("step", -(-np.arange(1, points + 1) * steps // points), step_limit)
 
+    @property
+    def length(self) -> int:
+        """The episodes or steps in a whole run."""
+        return int(self.positions[-1])
+
     def in_multiples_of(self, num_envs: int) -> "Budget":
         """The budget with each point where a run that takes `num_envs` steps at once can stop."""
-        marks = np.unique(-(-self.marks // num_envs) * num_envs)
-        return dataclasses.replace(self, marks=marks)
+        positions = np.unique(-(-self.positions // num_envs) * num_envs)
+        return dataclasses.replace(self, positions=positions)
 
     def continues(self, saved: Mapping[str, np.ndarray]) -> bool:
         """Whether runs that were saved under some budget are also part of the way through this one.
@@ -57,23 +63,24 @@ class Budget:
             saved: that budget's `marks`, and each run's `steps`, `points`, `diverged`, and its steps
                 `since_point`.
         """
-        marks, points, shared = saved["marks"], saved["points"], saved["points"].max()
-        at_end = points == len(self.marks)
-        if shared > len(self.marks) or saved["since_point"][at_end].any():
+        positions, points, shared = saved["marks"], saved["points"], saved["points"].max()
+        at_end = points == len(self.positions)
+        if shared > len(self.positions) or saved["since_point"][at_end].any():
             return False
         if self.axis == "episode":
             return True
         # A run is found to have diverged at the point that it was heading for.
         is_on_the_way = np.where(
             saved["diverged"],
-            marks.take(points, mode="clip") <= self.marks[-1],
-            at_end | (saved["steps"] < self.marks.take(points, mode="clip")),
+            positions.take(points, mode="clip") <= self.length,
+            at_end | (saved["steps"] < self.positions.take(points, mode="clip")),
         )
-        return np.array_equal(marks[:shared], self.marks[:shared]) and bool(is_on_the_way.all())
+        began_alike = np.array_equal(positions[:shared], self.positions[:shared])
+        return began_alike and bool(is_on_the_way.all())
 
     def goal(self, turns: int, points_done: int, slots: int) -> Goal:
         """The goal of a chunk, for runs that have passed at least `points_done` points."""
-        stops = self.marks.take(points_done + np.arange(slots), mode="clip")
+        stops = self.positions.take(points_done + np.arange(slots), mode="clip")
         stops = stops if self.axis == "step" else np.full(slots, self.step_limit)
-        numbers = map(np.int32, (turns, len(self.marks), points_done))
+        numbers = map(np.int32, (turns, len(self.positions), points_done))
         return Goal._make([*numbers, stops.astype(np.int32)])

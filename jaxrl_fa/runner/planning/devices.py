@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import psutil
@@ -10,19 +10,22 @@ import psutil
 from jaxrl_fa._config import checks
 from jaxrl_fa.runner.planning import cgroups
 
+DeviceLike: TypeAlias = str | jax.Device | Sequence[jax.Device]
+"""A platform such as "gpu", a device, or several devices of one platform."""
+
 _PLATFORMS = ("cpu", "gpu", "cuda", "rocm", "tpu")
 
 
 class Workers:
     """Devices of one platform. A compiled loop uses one core, so a lone CPU is listed once per core."""
 
-    def __init__(self, devices: Sequence[Any]) -> None:
+    def __init__(self, devices: Sequence[jax.Device]) -> None:
         self.platform: str = devices[0].platform
         self.are_cores = self.platform == "cpu" and len(devices) == 1
         self.devices = list(devices) * (_cores() if self.are_cores else 1)
 
     @classmethod
-    def read(cls, device: Any) -> "Workers":
+    def read(cls, device: DeviceLike | None) -> "Workers":
         """Those that `device=` names: a platform, a device, a list of devices, or None for JAX's own."""
         if device is None:
             return cls(jax.local_devices())
@@ -34,7 +37,7 @@ class Workers:
                     "JAX_PLATFORMS, and that the extra for your accelerator is installed"
                 )
             return found
-        devices = list(device) if isinstance(device, list | tuple) else [device]
+        devices: list[jax.Device] = list(device) if isinstance(device, list | tuple) else [device]
         if not all(isinstance(each, jax.Device) for each in devices) or (
             len({each.platform for each in devices}) != 1
         ):
@@ -79,7 +82,7 @@ def _cores() -> int:
     return cores or 1
 
 
-def _free_on_accelerator(device: Any) -> float:
+def _free_on_accelerator(device: jax.Device) -> float:
     """A device need not report its memory, and one that can only be compiled for has none."""
     stats = (device.memory_stats() if device in jax.local_devices() else None) or {}
     return stats.get("bytes_limit", math.inf) - stats.get("bytes_in_use", 0)

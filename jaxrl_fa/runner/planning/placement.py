@@ -63,7 +63,7 @@ def layout(program: Program, runs: int, workers: Workers, in_step: bool = True) 
     size = math.ceil(runs / blocks)
     least = cpu.LEAST_MAPPED_RUNS
     if size < least and least * size_in_bytes(program.run) <= _BLOCK_BYTES:
-        return Layout(least, vmapped=False, fused=fused, spare=least - size, may_vmap=may_vmap)
+        return Layout(least, vmapped=False, fused=fused, padding=least - size, may_vmap=may_vmap)
     return Layout(size, vmapped and size > 1, fused, may_vmap=may_vmap)
 
 

@@ -2,23 +2,32 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Concatenate, TypeAlias
 
 import jax
 import numpy as np
 
 from jaxrl_fa import envs, protocols
 from jaxrl_fa._config import checks
+from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.loop import batches, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.learners import check_learner, needs_next_action
-from jaxrl_fa.runner.loop.program import Program
+from jaxrl_fa.runner.loop.program import Program, is_key
 from jaxrl_fa.runner.loop.run import Experiment
 from jaxrl_fa.runner.planning import devices, placement
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.grid import Grid, describe
+from jaxrl_fa.transition import Transition
+
+Measures: TypeAlias = Mapping[str, Callable[Concatenate[S, ...], object]]
+"""Functions of a learner's state, and perhaps of a `key`, by name."""
+
+Tracks: TypeAlias = Mapping[str, Callable[[S, Transition], object]]
+"""Functions of a learner's state and a transition, by name."""
 
 FORMAT = 2
 """The version of the layout of saved results and checkpoints."""
@@ -41,21 +50,23 @@ class Plan:
 
     def __init__(
         self,
-        learner: Any,
-        config: Any,
-        env: Any,
+        learner: Learner[C, S],
+        config: C,
+        env: EnvLike,
         *,
-        seeds: Any,
+        seeds: int | Iterable[int],
         budget: Budget,
-        grid: Mapping[str, Any] | None = None,
-        measure: Mapping[str, Any] | None = None,
-        track: Mapping[str, Any] | None = None,
+        grid: Mapping[str, object] | None = None,
+        measure: Measures[S] | None = None,
+        track: Tracks[S] | None = None,
         policy: Any = None,
         behaviour: Any = None,
-        device: Any = None,
+        device: devices.DeviceLike | None = None,
     ) -> None:
         check_learner(learner, config)
-        self.learner, self.config, self.env = learner, config, envs.make(env)
+        self.learner: Learner[Any, Any] = learner
+        self.config: Any = config
+        self.env = envs.make(env)
         self.seeds, self.grid = _read_seeds(seeds), Grid(config, grid or {})
         if self.runs > MAX_RUNS:
             raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
@@ -92,7 +103,11 @@ class Plan:
     @property
     def coordinates(self) -> dict[str, np.ndarray]:
         """Those of the grid, then the seeds, then the points."""
-        return {**self.grid.coordinates, "seed": self.seeds, self.budget.axis: self.budget.marks}
+        return {
+            **self.grid.coordinates,
+            "seed": self.seeds,
+            self.budget.axis: self.budget.positions,
+        }
 
     def place(self, began_on: str | None = None) -> None:
         """Choose the `workers`. Unless the user named some, a saved sweep stays on its platform."""
@@ -142,8 +157,7 @@ def rows_of(all_seeds: np.ndarray, settings: np.ndarray, seeds: np.ndarray) -> n
 
 def _read_seeds(seeds: Any) -> np.ndarray:
     if isinstance(seeds, jax.Array) and (
-        jax.dtypes.issubdtype(seeds.dtype, jax.dtypes.prng_key)
-        or (seeds.dtype == np.uint32 and seeds.shape[-1:] == (2,))
+        is_key(seeds) or (seeds.dtype == np.uint32 and seeds.shape[-1:] == (2,))
     ):
         raise checks.InputError(
             "seeds looks like a JAX key; give a count, or a list of whole numbers"

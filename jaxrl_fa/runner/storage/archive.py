@@ -1,43 +1,20 @@
-"""Files that are written all or not at all, and named arrays in one of them.
+"""Named arrays in one file.
 
 Arrays go in a NumPy `.npz`, whose zip container has a checksum for each. orbax cannot serve: it
 writes host arrays from the first process only, and reads brackets in a path as a pattern.
 """
 
-import contextlib
-import os
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
+from jaxrl_fa._files import replacing
 from jaxrl_fa.runner.storage import rows
 
-PARTIAL = ".partial"
-
 _LARGE_BYTES = 2**26
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` in one step, so a crash leaves the old one or the new."""
-    partial = path.with_name(path.name + PARTIAL)
-    try:
-        with partial.open("w+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step."""
-    with replacing(path) as file:
-        file.write(text.encode())
 
 
 def save(path: Path, arrays: Mapping[str, Sequence[np.ndarray]]) -> None:

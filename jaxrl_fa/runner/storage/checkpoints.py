@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_fa import _files as files
 from jaxrl_fa._config import checks
+from jaxrl_fa.runner.loop.program import is_key
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.storage import archive, format_1
 
@@ -47,7 +49,7 @@ class Checkpoint(NamedTuple):
         arrays = self.read(("status.", "marks", "run.tally.steps"))
         saved = {name.removeprefix("status."): x for name, x in arrays.items()}
         # Format 1 has no marks here, and its requests only ever grew.
-        known = {"marks": budget.marks, "since_point": saved["run.tally.steps"]}
+        known = {"marks": budget.positions, "since_point": saved["run.tally.steps"]}
         return budget.continues(known | saved)
 
 
@@ -75,7 +77,7 @@ class Checkpoints:
         members = json.dumps([settings.tolist(), seeds.tolist()])
         path = parent / f"{settings[0]}-{seeds[0]}-{zlib.crc32(members.encode()):08x}"
         path.mkdir(parents=True, exist_ok=True)
-        archive.write_text(path / _MEMBERS, members)
+        files.write_text(path / _MEMBERS, members)
         return cls(path, finished_at)
 
     @classmethod
@@ -136,15 +138,9 @@ def leaf_names(tree: Any, prefix: str) -> list[str]:
 
 def to_host(leaf: jax.Array) -> np.ndarray:
     """A leaf as plain numbers; a random key becomes its bits."""
-    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
 
 
 def from_host(array: Any, like: Any) -> jax.Array:
     """The reverse of `to_host`."""
-    return (
-        jax.random.wrap_key_data(array, dtype=like.dtype) if _is_key(like) else jnp.asarray(array)
-    )
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return jax.random.wrap_key_data(array, dtype=like.dtype) if is_key(like) else jnp.asarray(array)

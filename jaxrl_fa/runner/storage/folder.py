@@ -12,13 +12,13 @@ import filelock
 import numpy as np
 import xarray as xr
 
+from jaxrl_fa import _files as files
 from jaxrl_fa._config import checks
 from jaxrl_fa.runner.planning import hosts
 from jaxrl_fa.runner.planning.plan import FORMAT, Plan
-from jaxrl_fa.runner.storage import archive
 from jaxrl_fa.runner.storage.checkpoints import Checkpoints
 from jaxrl_fa.runner.storage.probes import probes_of
-from jaxrl_fa.runner.storage.records import changes, differences, record_of
+from jaxrl_fa.runner.storage.records import changes, differences
 from jaxrl_fa.runner.storage.table import check_size
 
 _RECORD, _RESULTS, _LOCK = "experiment.json", "results.nc", "sweep.lock"
@@ -44,12 +44,14 @@ class Folder:
             raise checks.InputError(f"{path} is damaged, or was not written by jaxrl_fa") from None
         return record
 
-    def finished(self, plan: Plan) -> xr.Dataset | None:
-        """The saved results, if they have all that `plan` asks for. This writes nothing."""
+    def finished(self, plan: Plan, new: dict[str, Any]) -> xr.Dataset | None:
+        """The saved results, if they have all that `plan` asks for. `new` is its record.
+
+        This writes nothing.
+        """
         self._refuse_other_files()
         if (old := self.record()) is None:
             return None
-        new = record_of(plan)
         self._refuse(changes(old, new))
         done = old.get("finished")
         if not done or not np.isin(plan.seeds, done["seeds"]).all():
@@ -59,12 +61,13 @@ class Folder:
         except checks.InputError:  # missing or damaged, and the checkpoints can replace them
             return None
         was_asked = (done["length"], done["points"]) == (new["length"], new["points"])
-        marks = done["marks"] if was_asked and done["marks"] else plan.budget.marks
+        positions = done["marks"] if was_asked and done["marks"] else plan.budget.positions
         has_seeds = np.isin(plan.seeds, results.seed).all()
-        return results if has_seeds and np.array_equal(results[plan.budget.axis], marks) else None
+        has_points = np.array_equal(results[plan.budget.axis], positions)
+        return results if has_seeds and has_points else None
 
     @contextlib.contextmanager
-    def claimed(self, plan: Plan) -> Iterator[None]:
+    def claimed(self, plan: Plan, record: dict[str, Any]) -> Iterator[None]:
         """Hold the folder, and widen `plan` to take in the seeds and points of its finished results.
 
         A request that was stopped binds nothing, though its checkpoints are used where they suit.
@@ -76,19 +79,19 @@ class Folder:
                     stack.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
             except filelock.Timeout:
                 raise checks.InputError(f"another sweep is still running in {self.path}") from None
-            old, new = self.record(), record_of(plan)
+            old, new = self.record(), dict(record)
             if old is not None:
                 self._refuse(changes(old, new))
                 if "finished" in old:
                     new["finished"] = old["finished"]
                     self._extend(old["finished"], new, plan)
                 plan.place(began_on=old["backend"].split()[0])
-            check_size(plan.runs, len(plan.budget.marks), plan.point)
+            check_size(plan.runs, len(plan.budget.positions), plan.point)
             new |= {
                 "backend": str(plan.workers),
                 "probes": old["probes"] if old else probes_of(plan),
                 "seeds": plan.seeds.tolist(),
-                "marks": plan.budget.marks.tolist() if plan.budget.axis == "step" else [],
+                "marks": plan.budget.positions.tolist() if plan.budget.axis == "step" else [],
             }
             if hosts.is_first() and new != old:
                 self._write_record(new)
@@ -111,7 +114,7 @@ class Folder:
                 if x.dtype.kind in "biuf"
             }
             # HDF5 does not survive a full disk, so it writes to memory and Python writes the file.
-            with archive.replacing(self.path / _RESULTS) as file:
+            with files.replacing(self.path / _RESULTS) as file:
                 file.write(results.to_netcdf(engine="h5netcdf", encoding=checked))
             record = self.record() or {}
             self._write_record(record | {"finished": {name: record[name] for name in _REQUEST}})
@@ -120,14 +123,14 @@ class Folder:
         return (self.record() or {}).get("finished", {}).get("length", 0)
 
     def _write_record(self, record: dict[str, Any]) -> None:
-        archive.write_text(self.path / _RECORD, json.dumps(record, indent=1))
+        files.write_text(self.path / _RECORD, json.dumps(record, indent=1))
 
     def _refuse_other_files(self) -> None:
         if self.path.is_file():
             raise checks.InputError(f"{self.path} is a file; out must be a folder")
         if self.path.exists() and self.record() is None:
             others = sorted(
-                {p.name for p in self.path.iterdir()} - {_LOCK, _RECORD + archive.PARTIAL}
+                {p.name for p in self.path.iterdir()} - {_LOCK, _RECORD + files.PARTIAL}
             )
             if others:
                 raise checks.InputError(
@@ -149,10 +152,10 @@ class Folder:
             self._refuse(differences("points", old["points"], new["points"]))
         plan.seeds = np.concatenate([old["seeds"], plan.seeds[~np.isin(plan.seeds, old["seeds"])]])
         if plan.budget.axis == "step":
-            marks = np.concatenate(
-                [old["marks"], plan.budget.marks[plan.budget.marks > old["length"]]]
+            positions = np.concatenate(
+                [old["marks"], plan.budget.positions[plan.budget.positions > old["length"]]]
             )
-            plan.budget = dataclasses.replace(plan.budget, marks=marks)
+            plan.budget = dataclasses.replace(plan.budget, positions=positions)
 
 
 def read_results(path: Path) -> xr.Dataset:

@@ -14,6 +14,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl_fa.runner.loop.program import is_key
+
 _DATA = (numbers.Number, str, bytes, np.generic, np.ndarray, jax.Array, types.NoneType)
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
@@ -31,8 +33,7 @@ def fingerprint(callbacks: Iterable[Any]) -> bytes:
 
 def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
     if isinstance(value, np.ndarray | jax.Array) and value.dtype != object:
-        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        yield np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
+        yield np.asarray(jax.random.key_data(value) if is_key(value) else value).tobytes()
     elif isinstance(value, _DATA) and not isinstance(value, np.ndarray):
         yield repr(value)
     elif id(value) not in seen:

@@ -9,6 +9,8 @@ import xarray as xr
 
 from jaxrl_fa import envs, protocols
 from jaxrl_fa._config import checks
+from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.loop import batches
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.loop.program import as_number
@@ -23,26 +25,54 @@ def load(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
     """The results in a sweep's folder, or in its `results.nc`.
 
     Args:
+        path: the `out` of a sweep, or its `results.nc`.
         partial: read the folder's checkpoints instead, to see how far a stopped or running sweep
             has got. Points that a run has not reached are NaN.
+
+    Returns:
+        The Dataset that `fa.sweep` returned, with every seed that the folder has finished.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=8, episodes=3, out="runs/a")
+        >>> fa.load("runs/a").equals(results)
+        True
     """
     source = folder.Folder(path)
     return _from_checkpoints(source) if partial else folder.read_results(source.path)
 
 
 def load_state(
-    path: str | os.PathLike[str], learner: Any, config: Any, env: Any, *, seed: int = 0
-) -> Any:
+    path: str | os.PathLike[str], learner: Learner[C, S], config: C, env: EnvLike, *, seed: int = 0
+) -> S:
     """The learner's state at the end of one run, ready to evaluate or train further.
 
     It goes with what `fa.load` gives. If the run has no results yet, it is the newest checkpoint.
 
     Args:
+        path: the `out` of a sweep.
+        learner: the sweep's learner.
         config: that run's config; for a grid, with the run's setting put in. A checkpoint holds
             only arrays, so the code comes from here.
+        env: the sweep's environment.
+        seed: that run's seed.
+
+    Returns:
+        A state such as `fa.train` gives.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> from jaxrl_fa.control import sarsa_lambda
+        >>> config = sarsa_lambda.Config(fa.Linear(fa.features.Identity()))
+        >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=8, episodes=3, out="runs/b")
+        >>> state = fa.load_state("runs/b", sarsa_lambda, config, "CartPole-v1", seed=5)
+        >>> int(state.step) == int(results.episode_length.sel(seed=5).sum())
+        True
     """
     source = folder.Folder(path)
-    record = _record_of(source)
+    record = _saved_record(source)
     env, key = envs.make(env), jax.random.key(0)
     setting = _find_setting(source, record, learner, config, env)
     like = jax.eval_shape(
@@ -58,7 +88,7 @@ def load_state(
 
 
 def _find_setting(
-    source: folder.Folder, record: dict[str, Any], learner: Any, config: Any, env: envs.Env
+    source: folder.Folder, record: dict[str, Any], learner: Learner[C, S], config: C, env: envs.Env
 ) -> int:
     if (protocols.name_of(learner), env.name) != (record["learner"], record["env"]):
         raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
@@ -98,24 +128,24 @@ def _saved_state(
     raise checks.InputError(f"{source.path} has no checkpoint of seed {seed}")
 
 
-def _record_of(source: folder.Folder) -> dict[str, Any]:
+def _saved_record(source: folder.Folder) -> dict[str, Any]:
     if (record := source.record()) is None:
         raise checks.InputError(f"{source.path} holds no experiment")
     return record
 
 
 def _from_checkpoints(source: folder.Folder) -> xr.Dataset:
-    record, table = _record_of(source), None
+    record, table = _saved_record(source), None
     seeds, axis = np.array(record["seeds"]), record["axis"]
-    marks = np.array(record["marks"]) if axis == "step" else np.arange(record["length"]) + 1
+    positions = np.array(record["marks"]) if axis == "step" else np.arange(record["length"]) + 1
     grid = {name: np.array(values) for name, values in record["grid"]}
-    budget = Budget(axis, marks, record["step_limit"])
+    budget = Budget(axis, positions, record["step_limit"])
     for saved in source.waves():
         is_asked_for = np.isin(saved.members()[1], seeds).all()
         if is_asked_for and (arrays := saved.load(("status.", "values."), budget)) is not None:
             if table is None:
                 point = {name: arrays[f"values.{name}"][0, 0] for name in record["variables"]}
-                table = Table({**grid, "seed": seeds, axis: marks}, point)
+                table = Table({**grid, "seed": seeds, axis: positions}, point)
             table.restore(rows_of(seeds, *saved.members()), arrays)
     if table is None:
         raise checks.InputError(f"{source.path} has no checkpoint yet")

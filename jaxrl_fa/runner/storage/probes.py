@@ -15,6 +15,7 @@ import numpy as np
 from jaxrl_fa._xla import jaxprs
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BaseState
+from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.planning.plan import Plan
 from jaxrl_fa.transition import as_arrays
@@ -51,7 +52,7 @@ def matching(record: dict[str, Any], numbers: list[int], now: list[float]) -> li
     return [number for number in numbers if number not in unlike]
 
 
-def probe(learner: Any, config: Any, env: Env) -> list[float]:
+def probe(learner: Learner[C, S], config: C, env: Env) -> list[float]:
     """One number for each made-up observation; none unless an approximator is given them as they are."""
     key = jax.random.key(0)
     obs = jax.eval_shape(lambda: as_arrays(env.reset(key)[1]))

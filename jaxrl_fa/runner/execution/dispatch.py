@@ -32,7 +32,7 @@ class _Group:
     saved: Checkpoints | None = None
 
 
-class Schedule:
+class Dispatcher:
     """Fills in `table`. It saves every `seconds`, and calls `report` after each chunk."""
 
     def __init__(
@@ -121,7 +121,7 @@ class Schedule:
         runs = {name: x for name, x in arrays.items() if name.startswith("run.")}
         del arrays
         if not table.is_active(rows).any():
-            if saved.last_good and not 0 < saved.last_good.done_at <= self._plan.budget.marks[-1]:
+            if saved.last_good and not 0 < saved.last_good.done_at <= self._plan.budget.length:
                 # A longer request was stopped just here, so nothing marks this as an end yet.
                 self._save(saved, rows, {name: [x[:]] for name, x in runs.items()})
             return True
@@ -155,9 +155,9 @@ class Schedule:
         self, saved: Checkpoints, rows: np.ndarray, runs: dict[str, list[np.ndarray]]
     ) -> None:
         budget, table = self._plan.budget, self._table
-        marks = budget.marks if budget.axis == "step" else budget.marks[:0]
-        done_at = 0 if table.is_active(rows).any() else int(budget.marks[-1])
-        saved.save(table.snapshot(rows) | runs | {"marks": [marks]}, done_at)
+        positions = budget.positions if budget.axis == "step" else budget.positions[:0]
+        done_at = 0 if table.is_active(rows).any() else budget.length
+        saved.save(table.snapshot(rows) | runs | {"marks": [positions]}, done_at)
 
     def _run_saving(self, wave: Wave, save: Callable[[], None]) -> None:
         seconds = self._seconds
