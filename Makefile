@@ -16,6 +16,7 @@ test: $(VENV)/.test
 
 examples: $(VENV)/.test
 	$(BIN)/pytest -n auto -m example
+	$(BIN)/pytest -n auto --dist loadfile --doctest-modules jaxrl_fa
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

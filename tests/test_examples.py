@@ -5,11 +5,12 @@ import runpy
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import mypy.api
 import nbclient
 import nbformat
 import pytest
+
+from jaxrl_fa.presets import catalogue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -20,14 +21,7 @@ PAGES = [
 HELPERS = {"baird", "common", "mountain_car", "walk_19"}
 SCRIPTS = [path for path in sorted(ROOT.glob("experiments/*.py")) if path.stem not in HELPERS]
 
-pytestmark = pytest.mark.example
-
-
-@pytest.fixture(autouse=True)
-def scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    yield
-    plt.close("all")
+pytestmark = [pytest.mark.example, pytest.mark.usefixtures("scratch_folder")]
 
 
 def code_of(page):
@@ -57,15 +51,49 @@ def test_notebook(path, monkeypatch):
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
 
 
-def test_a_users_calls_type_check_and_a_wrong_one_does_not(tmp_path, monkeypatch):
+CALLS = """
+from typing import assert_type
+
+import jaxrl_fa as fa
+from jaxrl_fa.control import dqn, sarsa
+from jaxrl_fa.prediction import td0
+
+env = "CartPole-v1"
+config = fa.presets.config(dqn, env)
+assert_type(config, dqn.Config)
+state = fa.train(dqn, config, env, steps=1)
+assert_type(state, dqn.State)
+assert_type(fa.load_state("runs", dqn, config, env), dqn.State)
+fa.sweep(dqn, config, env, steps=1, measure={"step": lambda state: state.step})
+
+fa.Linear(abs, inital=0)  # wrong
+fa.sweep(sarsa, config, env, steps=1)  # wrong
+fa.train(sarsa, config, env, steps=1)  # wrong
+fa.compile_for("cpu", sarsa, config, env, steps=1)  # wrong
+fa.load_state("runs", sarsa, config, env)  # wrong
+fa.sweep("dqn", config, env, steps=1)  # wrong
+fa.sweep(dqn, config, env, steps=1, track={"step": lambda state, _: state.stpe})  # wrong
+fa.analysis.plot_policy(td0, fa.train(td0, fa.presets.config(td0, env), env), env)  # wrong
+"""
+
+EACH = """
+import typing, jaxrl_fa, {0}
+typing.assert_type(jaxrl_fa.presets.config({0}, "Baird"), {0}.Config)
+"""
+
+
+def test_a_users_calls_type_check_and_wrong_ones_do_not(tmp_path, monkeypatch):
     pages = "README.md", "docs/algorithms.md", "docs/sweeps.md", "docs/approximators.md"
     for page in map(ROOT.joinpath, pages):
         (tmp_path / f"{page.stem}.py").write_text(code_of(page))
-    (tmp_path / "wrong.py").write_text("import jaxrl_fa as fa\nfa.Linear(abs, inital=0)")
+    (tmp_path / "calls.py").write_text(CALLS)
+    (tmp_path / "learners.py").write_text("".join(map(EACH.format, catalogue.modules().values())))
     monkeypatch.setenv("MYPYPATH", str(ROOT))
     flags = ["--follow-imports=silent", "--ignore-missing-imports", "--allow-redefinition"]
     report, _, _ = mypy.api.run([*flags, "."])
-    assert re.findall(r"(\w+)\.py:\d+: error", report) == ["wrong"], report
+    lines = enumerate(CALLS.splitlines(), 1)
+    wrong = {f"calls.py:{number}" for number, line in lines if line.endswith("# wrong")}
+    assert set(re.findall(r"(\w+\.py:\d+): error", report)) == wrong, report
 
 
 def test_links_in_the_docs_lead_to_files():

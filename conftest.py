@@ -1,0 +1,24 @@
+"""The setting for the examples in docstrings: `pytest --doctest-modules jaxrl_fa`.
+
+pytest looks for it above the package, which ships nothing that only tests need.
+"""
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def scratch_folder(tmp_path, monkeypatch):
+    """An empty working folder, and no figures left open."""
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(autouse=True)
+def doctests_in_a_scratch_folder(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("scratch_folder")
