@@ -65,7 +65,8 @@ def sweep(
         grid: values for fields of the config, such as `{"lam": [0, 0.9]}`. Dots reach nested
             fields, and a dict in place of the list gives each value a label.
         measure: functions of the learner's state, taken at each point. One that has an argument
-            named `key` is also given a random key.
+            named `key` is also given a random key. One that returns a dict gives a variable
+            `name.entry` for each entry.
         track: functions of the state and the transition that it is about to learn from,
             averaged over the steps since the last point.
         policy: for prediction, the policy to evaluate: "uniform", probabilities of the actions
