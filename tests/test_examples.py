@@ -74,6 +74,19 @@ fa.load_state("runs", sarsa, config, env)  # wrong
 fa.sweep("dqn", config, env, steps=1)  # wrong
 fa.sweep(dqn, config, env, steps=1, track={"step": lambda state, _: state.stpe})  # wrong
 fa.analysis.plot_policy(td0, fa.train(td0, fa.presets.config(td0, env), env), env)  # wrong
+
+
+class Config(fa.learner.GradientConfig):
+    mix: float = 0.5
+
+
+@fa.learner.update_rule
+def update(state: fa.learner.State[Config], t: fa.Transition) -> fa.learner.State[Config]:
+    assert_type(state.config.mix, float)
+    return state.ascend(state.config.mixx, state.gradient(t.obs))  # wrong
+
+
+state.config.target_peroid  # wrong
 """
 
 EACH = """
@@ -83,7 +96,13 @@ typing.assert_type(jaxrl_fa.presets.config({0}, "Baird"), {0}.Config)
 
 
 def test_a_users_calls_type_check_and_wrong_ones_do_not(tmp_path, monkeypatch):
-    pages = "README.md", "docs/algorithms.md", "docs/sweeps.md", "docs/approximators.md"
+    pages = (
+        "README.md",
+        "docs/algorithms.md",
+        "docs/sweeps.md",
+        "docs/approximators.md",
+        "docs/own_rule.md",
+    )
     for page in map(ROOT.joinpath, pages):
         (tmp_path / f"{page.stem}.py").write_text(code_of(page))
     (tmp_path / "calls.py").write_text(CALLS)
@@ -94,6 +113,16 @@ def test_a_users_calls_type_check_and_wrong_ones_do_not(tmp_path, monkeypatch):
     lines = enumerate(CALLS.splitlines(), 1)
     wrong = {f"calls.py:{number}" for number, line in lines if line.endswith("# wrong")}
     assert set(re.findall(r"(\w+\.py:\d+): error", report)) == wrong, report
+
+
+@pytest.mark.parametrize(
+    ("page", "most"), [("own_target", 10), ("own_step_rule", 15), ("own_exploration", 8)]
+)
+def test_a_new_idea_is_a_few_lines_of_public_names(page, most):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    idea = re.findall(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    assert len([line for line in idea.splitlines() if line]) <= most
+    assert not re.search(r"[. ]_[a-z]", idea)
 
 
 def test_links_in_the_docs_lead_to_files():

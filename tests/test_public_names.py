@@ -12,7 +12,7 @@ import pytest
 import jaxrl_fa as fa
 from tests.support import LEARNERS
 
-PYTREES = ("Obs", "Vector")
+PYTREES = ("Obs", "Vector", "Memory")
 """Python has no type for a pytree, so these aliases of `Any` say what one holds."""
 
 

@@ -14,6 +14,7 @@ from jaxrl_fa._config.pytrees import optional
 from jaxrl_fa._config.settings import LEAF, part
 from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.distributions import Distribution, Scalar
+from jaxrl_fa.distributions.minibatches import OverMinibatch
 from jaxrl_fa.distributions.outputs import Distributional, check_suits
 from jaxrl_fa.distributions.scalar import Loss, check_loss
 from jaxrl_fa.learner import act, predict
@@ -102,6 +103,10 @@ class Config(learner.ControlConfig, learner.ReplayConfig):
         return isinstance(self.distribution, Scalar | None)
 
     @property
+    def over_minibatch(self) -> OverMinibatch:
+        return OverMinibatch(self.distribution or Scalar(self.loss))
+
+    @property
     def value_function(self) -> Approximator:
         if self.is_scalar or self.distribution is None:
             return self.approximator
@@ -114,9 +119,13 @@ class State(learner.ReplayState[Config]):
     target_params: Vector
     target_clock: jax.Array
 
+    @property
+    def noisy_target_params(self) -> Vector:
+        return self.noisy(self.target_params, draw=1)
+
     def target_values(self, obs: Obs) -> jax.Array:
         """q̂(obs, ·, w⁻) for each of a batch of observations."""
-        return self.config.value_function.batch_values(self.noisy(self.target_params, draw=1), obs)
+        return self.config.value_function.batch_values(self.noisy_target_params, obs)
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
@@ -142,7 +151,7 @@ def td_error(state: State, transition: Transition) -> jax.Array:
         target = returns.one_step(
             batch, state.config.gamma, state.target_values(batch.next_obs).max()
         )
-    return target[0] - state.value(t.obs, t.action)
+    return jax.lax.stop_gradient(target[0]) - state.value(t.obs, t.action)
 
 
 @learner.update_rule
@@ -163,51 +172,24 @@ def _targets(state: State, batch: Transition, discounts: jax.Array) -> jax.Array
     """R + γ q̂(S′, A*, w⁻), where A* is the best action under w⁻, or with `double` under w."""
     config, discounts = state.config, jnp.where(batch.terminated, 0, discounts)
     if config.target is not None:
-        targets = config.target(state, batch, discounts)
-        if config.is_scalar:
-            _check_one_each("target", targets, batch)
-        return jax.lax.stop_gradient(targets)
+        return config.target(state, batch, discounts)
+    q = (state.batch_values if config.double else state.target_values)(batch.next_obs)
     if config.is_scalar and not config.double:
-        following = state.target_values(batch.next_obs).max(1)
+        following = q.max(1)
     else:
-        best = (state.batch_values if config.double else state.target_values)(batch.next_obs)
-        following = config.value_function.batch_value(
-            state.noisy(state.target_params, draw=1),
-            batch.next_obs,
-            config.approximator.action(best.argmax(1)),
-        )
-    following = jax.vmap(jnp.where, (0, None, 0))(batch.terminated, 0, following)
-    targets = _for_each(config, "target")(batch.reward, discounts, following)
-    return jax.lax.stop_gradient(targets)
+        best, params = config.approximator.action(q.argmax(1)), state.noisy_target_params
+        following = config.value_function.batch_value(params, batch.next_obs, best)
+    return config.over_minibatch.targets(batch, discounts, following)
 
 
 def _learn(state: State, minibatch: learner.Minibatch) -> tuple[Vector, jax.Array]:
     """The gradient of the minibatch's mean loss, and each transition's error."""
-    config, (batch, discounts, weights) = state.config, minibatch
-    targets, params = _targets(state, batch, discounts), state.noisy(state.params)
-
-    def loss(values: jax.Array) -> jax.Array:
-        losses = _for_each(config, "loss")(values, targets)
-        _check_one_each("loss", losses, batch)
-        return (weights * losses).mean()
-
-    values = config.value_function.batch_value(params, batch.obs, batch.action)
-    gradient = config.value_function.loss_gradient(params, batch.obs, batch.action, loss)
-    return gradient, _for_each(config, "error")(values, targets)
-
-
-def _for_each(config: Config, method: str) -> Callable[..., jax.Array]:
-    """A method of the distribution, over a minibatch."""
-    function = getattr(config.distribution or Scalar(config.loss), method)
-    return function if config.is_scalar else jax.vmap(function)
-
-
-def _check_one_each(name: str, result: jax.Array, batch: Transition) -> None:
-    if jnp.shape(result) != batch.reward.shape:
-        raise checks.InputError(
-            f"{name} must give one number for each transition, of shape {batch.reward.shape}, not "
-            f"{jnp.shape(result)}"
-        )
+    batch, discounts, weights = minibatch
+    function, each = state.config.value_function, state.config.over_minibatch
+    targets = jax.lax.stop_gradient(_targets(state, batch, discounts))
+    inputs = state.noisy(state.params), batch.obs, batch.action
+    gradient = function.loss_gradient(*inputs, lambda q: (weights * each.losses(q, targets)).mean())
+    return gradient, each.errors(function.batch_value(*inputs), targets)
 
 
 def _clipped(state: State, t: Transition) -> Transition:
