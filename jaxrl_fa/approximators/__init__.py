@@ -4,6 +4,7 @@ from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.approximators.linear import Linear
 from jaxrl_fa.approximators.neighbours import NearestNeighbours
 from jaxrl_fa.approximators.neural import Neural
+from jaxrl_fa.approximators.noise import Noisy
 from jaxrl_fa.approximators.regressor import Regressor
 from jaxrl_fa.approximators.wrappers import ActionInput, Afterstates, Masked
 
@@ -15,5 +16,6 @@ __all__ = [
     "Masked",
     "NearestNeighbours",
     "Neural",
+    "Noisy",
     "Regressor",
 ]

@@ -12,6 +12,7 @@ from jaxrl_fa import _xla as xla
 from jaxrl_fa import vectors
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Settings
+from jaxrl_fa.approximators import noise
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse, Vector
 
@@ -20,10 +21,34 @@ Action = jax.Array | None
 
 
 class Approximator(Settings):
-    """A value function without its weights. A subclass needs only `init` and `values`."""
+    """A value function without its weights, which the learner's state holds as `params`.
+
+    A subclass needs only `init` and `values`; gradients and batches follow from them. Its fields
+    are those of a frozen dataclass, and must be hashable. If it draws noise, it also defines
+    `draws_noise` and `with_noise`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> class Quadratic(fa.Approximator):
+        ...     def init(self, key, obs, num_actions):
+        ...         return jnp.ones(() if num_actions is None else num_actions)
+        ...
+        ...     def values(self, params, obs):
+        ...         return params * obs**2
+        >>> params = Quadratic().init(None, 3.0, num_actions=None)
+        >>> float(Quadratic().gradient(params, 3.0, action=None))
+        9.0
+    """
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
-        """The first weights, for action values or, if `num_actions` is None, for state values."""
+        """The first weights, as a pytree of float arrays.
+
+        Args:
+            key: the source of any random weights.
+            obs: one observation, for its shape and type.
+            num_actions: how many action values to give, or None for the value of a state.
+        """
         raise NotImplementedError
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
@@ -44,7 +69,7 @@ class Approximator(Settings):
 
     def gradient(self, params: Vector, obs: Obs, action: Action) -> Vector:
         """The gradient of `value` in the weights, which may be `Sparse`."""
-        return jax.grad(self.value)(params, obs, action)
+        return noise.gradient(lambda w: self.value(w, obs, action), params)
 
     def loss_gradient(
         self, params: Vector, obs: Obs, action: Action, loss: Callable[[jax.Array], jax.Array]
@@ -54,10 +79,15 @@ class Approximator(Settings):
         if self.is_linear and isinstance(jax.eval_shape(gradients, params, obs, action), Sparse):
             slopes = jax.grad(loss)(values(params, obs, action))
             return vectors.scale(slopes[:, None], gradients(params, obs, action))
-        return jax.grad(lambda w: loss(values(w, obs, action)))(params)
+        return noise.gradient(lambda w: loss(values(w, obs, action)), params)
 
     def fit(
-        self, params: Vector, obs: Obs, action: Action, targets: jax.Array, regularization: Any
+        self,
+        params: Vector,
+        obs: Obs,
+        action: Action,
+        targets: jax.Array,
+        regularization: ArrayLike,
     ) -> Vector | None:
         """Weights fitted to a batch in one go, or None if only gradient steps can do that."""
         return None
@@ -67,10 +97,13 @@ class Approximator(Settings):
         return False
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:
-        """What to pass in place of `params` for values and gradients under one draw of the noise."""
+        """What to pass in place of `params` for values and gradients under one draw of the noise.
+
+        All observations see the same draw, and gradients have the shape of the plain `params`.
+        """
         return params
 
-    def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
+    def faults(self, obs: Obs, legal: ArrayLike = True) -> dict[str, jax.Array]:
         """What can leave an observation without values, in words, and whether it does."""
         return {}
 
@@ -88,7 +121,7 @@ class Approximator(Settings):
         index = jnp.asarray(index, jnp.int32)
         return index if self.candidates is None else jnp.asarray(self.candidates)[index]
 
-    def matches(self, action: Action, num_actions: Any) -> jax.Array:
+    def matches(self, action: Action, num_actions: int) -> jax.Array:
         """Which entries of `values` belong to `action`."""
         return (
             jnp.equal(self.action(jnp.arange(num_actions)), jnp.asarray(action))

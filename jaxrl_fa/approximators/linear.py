@@ -1,11 +1,12 @@
 """Linear value functions (Sutton and Barto, section 9.4)."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxrl_fa import vectors
 from jaxrl_fa._config import checks, eager
@@ -13,6 +14,7 @@ from jaxrl_fa._config.settings import constant
 from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import base as feature_maps
+from jaxrl_fa.features.base import Numbers
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse, Vector
 
@@ -84,20 +86,36 @@ class OverFeatures(Approximator):
 
 
 class Linear(OverFeatures):
-    """v̂(s) = wᵀx(s) (9.8), with one row of weights for each action.
+    """A weighted sum of features, with one row of weights for each action.
+
+        v̂(s) = wᵀx(s),  q̂(s, a) = wₐᵀx(s)
+
+    If the features are sparse, so is the gradient.
 
     Attributes:
         features: one of `fa.features`, or any function from an observation to a vector.
-        initial: the first weights, as a number or an array that broadcasts to them.
+        initial: the first weights, as a number or an array that broadcasts to them. Default 0.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> linear, obs = fa.Linear(fa.features.Identity(), initial=[1, 10]), jnp.array([2.0, 3.0])
+        >>> params = linear.init(jax.random.key(0), obs, num_actions=None)
+        >>> float(linear.values(params, obs))
+        32.0
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), equation 9.8.
     """
 
     features: Annotated[feature_maps.FeatureMap, checks.function]
-    initial: Annotated[Any, constant] = 0.0
+    initial: Annotated[Numbers, constant] = 0.0
 
     def x(self, obs: Obs) -> jax.Array | Sparse:
         return feature_maps.evaluate(self.features, obs)
 
-    def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
+    def faults(self, obs: Obs, legal: ArrayLike = True) -> dict[str, jax.Array]:
         name = getattr(self.features, "__name__", type(self.features).__name__)
         accepted = feature_maps.accepts(self.features, obs)
         return {
@@ -106,7 +124,12 @@ class Linear(OverFeatures):
 
     @eager.compiled
     def fit(
-        self, params: jax.Array, obs: Obs, action: Action, targets: jax.Array, regularization: Any
+        self,
+        params: jax.Array,
+        obs: Obs,
+        action: Action,
+        targets: jax.Array,
+        regularization: ArrayLike,
     ) -> jax.Array | None:
         if params.size > linear_systems.MAX_WEIGHTS:
             return None

@@ -1,50 +1,85 @@
 """Neural value functions (Sutton and Barto, section 9.7)."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Protocol, cast, runtime_checkable
 
-import flax.errors
 import flax.linen as nn
 import jax
 
 from jaxrl_fa._config import checks
-from jaxrl_fa._config.settings import hashable
+from jaxrl_fa.approximators import noise
 from jaxrl_fa.approximators.base import Approximator
-from jaxrl_fa.networks import defaults
+from jaxrl_fa.approximators.linen_torso import LinenTorso, with_tuples
+from jaxrl_fa.networks import Pretrained, defaults
 from jaxrl_fa.transition import Obs, as_arrays
 from jaxrl_fa.vectors import Vector
 
 
-def _with_tuples(value: Any) -> Any:
-    """`value` with tuples for its lists, inside modules too, so that it can be hashed."""
+@runtime_checkable
+class Torso(Protocol):
+    """A module of either of flax's kinds, as pure functions of a batch of observations."""
+
+    def init(self, key: jax.Array, obs: Obs) -> tuple[Vector, jax.Array]:
+        """Fresh weights, and an output of the right shape."""
+
+    def sample(self, key: jax.Array, params: Vector, obs: Obs) -> jax.Array:
+        """The output under one draw of the noise."""
+
+    def expected(self, params: Vector, obs: Obs) -> jax.Array:
+        """The output without noise."""
+
+
+def _check_module(name: str, value: object) -> nn.Module | Torso:
     if isinstance(value, nn.Module):
-        names = {field.name for field in dataclasses.fields(value) if field.init} - {"parent"}
-        return value.clone(**{name: _with_tuples(getattr(value, name)) for name in names})
-    value = hashable(value)
-    return tuple(map(_with_tuples, value)) if type(value) is tuple else value
+        return with_tuples(value)
+    if isinstance(value, Torso) and not callable(value):
+        return value
+    is_linen_class = isinstance(value, type) and issubclass(value, nn.Module)
+    if is_linen_class or not (callable(value) or isinstance(value, Pretrained)):
+        raise checks.InputError(
+            f"{name} must be an instance of a flax Module that can be called, linen or NNX, or a "
+            f"function from an nnx.Rngs to an NNX module, not {value!r}"
+        )
+    from jaxrl_fa.approximators import nnx_weights  # flax.nnx is slow to import
 
-
-def _check_module(name: str, value: Any) -> nn.Module:
-    if not isinstance(value, nn.Module):
-        raise checks.InputError(f"{name} must be an instance of a flax linen Module, not {value!r}")
-    return _with_tuples(value)
+    return nnx_weights.torso_of(name, value)
 
 
 class Neural(Approximator):
     """A flax module as the torso, and a linear layer on top with one output for each action.
 
+        q̂(s, ·) = W · module(s) + b
+
+    The module may draw noise. It does so for the weights that `with_noise` returns. For plain
+    weights Dropout is off, a module that can run without its rng does, and any other is averaged
+    over 32 fixed draws.
+
     Attributes:
-        module: any linen module whose only variables are its parameters. It is called on a
-            batch of one observation, and its output is flattened. If its attribute
-            `takes_batches` is true, it is given minibatches whole instead of under `vmap`.
-        dueling: the top layer gives a state value and advantages, and q = v + a − mean(a)
-            (Wang et al. 2016). Both read the same torso.
-        head_init: the initialiser of the top layer's weights.
+        module: a linen module, an NNX module, a function from an `nnx.Rngs` to an NNX module, or
+            a `fa.networks.Pretrained`. Its only variables are its parameters, which each seed
+            draws afresh. It is called on a batch of one observation, and its output is flattened.
+            If its attribute `takes_batches` is true, it is given minibatches whole instead of
+            under `vmap`.
+        dueling: the top layer gives a state value and advantages, and q = v + a − mean(a). Both
+            read the same torso. Default False.
+        head_init: the initialiser of the top layer's weights. Default LeCun normal.
         head: if false, no layer is added, and the module itself gives one value for each action.
+            Default True.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> network = fa.Neural(fa.networks.MLP((8,)), head_init=jax.nn.initializers.zeros)
+        >>> params = network.init(jax.random.key(0), jnp.ones(4), num_actions=2)
+        >>> network.values(params, jnp.ones(4)).tolist()
+        [0.0, 0.0]
+
+    References:
+        Wang et al., Dueling Network Architectures for Deep Reinforcement Learning (2016).
     """
 
-    module: Annotated[nn.Module, _check_module]
+    module: Annotated[nn.Module | Callable[..., object] | Pretrained, _check_module]
     dueling: Annotated[bool, checks.flag] = False
     head_init: Annotated[Callable[..., jax.Array], checks.function] = defaults.init
     head: Annotated[bool, checks.flag] = True
@@ -53,20 +88,8 @@ class Neural(Approximator):
         if self.dueling and num_actions is None:
             raise checks.InputError("a dueling head needs one output for each action")
         torso_key, head_key = jax.random.split(key)
-        hidden, variables = self.module.init_with_output(torso_key, _batch_of_one(obs))
-        for collection in variables.keys() - {"params"}:
-            raise checks.InputError(
-                f"the module keeps {collection!r}, which no learner updates; use a module with "
-                "parameters only, such as LayerNorm in place of BatchNorm"
-            )
-        params = as_arrays({"torso": variables.get("params", {})})
-        try:
-            jax.eval_shape(self._torso, params, _batch_of_one(obs))
-        except flax.errors.InvalidRngError:
-            raise checks.InputError(
-                "the module draws random numbers, but a value must depend on the weights alone; "
-                "remove Dropout, or make it deterministic"
-            ) from None
+        torso, hidden = self._torso.init(torso_key, _batch_of_one(obs))
+        params = as_arrays({"torso": torso})
         outputs = num_actions + self.dueling if num_actions else 1
         if not self.head:
             if hidden.size != outputs or num_actions == 1:  # one output is read as a state's value
@@ -82,20 +105,37 @@ class Neural(Approximator):
         return params | {"head": as_arrays(head)}
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
-        return self._head(params, self._torso(params, _batch_of_one(obs)).reshape(-1))
+        return self._head(params, self._hidden(params, _batch_of_one(obs)).reshape(-1))
 
     def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
         if not getattr(self.module, "takes_batches", False):
             return super().batch_values(params, obs)
-        hidden = self._torso(params, obs)
+        hidden = self._hidden(params, obs)
         return self._head(params, hidden.reshape(len(hidden), -1))
 
-    def _torso(self, params: Vector, obs: Obs) -> Any:
-        return self.module.apply({"params": params["torso"]}, obs)
+    def draws_noise(self, obs: Obs) -> bool:
+        batch = jax.eval_shape(_batch_of_one, obs)
+        params, _ = jax.eval_shape(lambda x: self._torso.init(jax.random.key(0), x), batch)
+        return noise.reads_key(self._torso.sample, params, batch)
+
+    def with_noise(self, params: Vector, key: jax.Array) -> Vector:
+        return noise.Noisy(noise.plain(params), key)
+
+    @property
+    def _torso(self) -> Torso:
+        if isinstance(self.module, nn.Module):
+            return LinenTorso(self.module)
+        return cast(Torso, self.module)
+
+    def _hidden(self, params: Vector, obs: Obs) -> jax.Array:
+        if isinstance(params, noise.Noisy):
+            return self._torso.sample(params.key, params.params["torso"], obs)
+        return self._torso.expected(params["torso"], obs)
 
     def _head(self, params: Vector, hidden: jax.Array) -> jax.Array:
         if self.head:
-            outputs = hidden @ params["head"]["kernel"].T + params["head"]["bias"]
+            head = noise.plain(params)["head"]
+            outputs = hidden @ head["kernel"].T + head["bias"]
         else:
             outputs = hidden[..., 0] if hidden.shape[-1] == 1 else hidden
         if not self.dueling:

@@ -1,17 +1,19 @@
 """Approximators that compute q̂(s, ·) from another approximator, so any control learner gets them."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxrl_fa import vectors
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Constant, constant
 from jaxrl_fa.approximators import base
 from jaxrl_fa.approximators.base import Action, Approximator
+from jaxrl_fa.features.base import Numbers
 from jaxrl_fa.transition import Obs, as_arrays, flatten
 from jaxrl_fa.vectors import Vector
 
@@ -43,12 +45,20 @@ class _Wrapper(Approximator):
         return vectors.keep_if(self._knows(action), gradient)
 
     def fit(
-        self, params: Vector, obs: Obs, action: Action, targets: jax.Array, regularization: Any
+        self,
+        params: Vector,
+        obs: Obs,
+        action: Action,
+        targets: jax.Array,
+        regularization: ArrayLike,
     ) -> Vector | None:
         known, inner_obs, inner_action = jax.vmap(self._route)(obs, action)
         return self.approximator.fit(
             params, inner_obs, inner_action, targets - known, regularization
         )
+
+    def with_noise(self, params: Vector, key: jax.Array) -> Vector:
+        return self.approximator.with_noise(params, key)
 
     @property
     def is_linear(self) -> bool:
@@ -58,11 +68,23 @@ class _Wrapper(Approximator):
 class Masked(_Wrapper):
     """Gives illegal actions the value -inf, so acting, exploring and bootstrapping skip them.
 
+        q̂(s, a) = inner(s, a) if legal(s)[a], else −∞
+
     Attributes:
+        approximator: the inner one. `Masked` goes outside any other wrapper.
         legal: a function from an observation to a bool for each action.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> masked = fa.Masked(fa.Linear(fa.features.Identity()), legal=lambda obs: obs > 0)
+        >>> obs = jnp.array([1.0, -1.0])
+        >>> masked.values(masked.init(jax.random.key(0), obs, num_actions=2), obs).tolist()
+        [0.0, -inf]
     """
 
-    legal: Annotated[Callable[[Obs], Any], checks.function]
+    legal: Annotated[Callable[[Obs], ArrayLike | Sequence[ArrayLike]], checks.function]
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
         shape = jax.eval_shape(self.legal_actions, obs).shape
@@ -79,7 +101,7 @@ class Masked(_Wrapper):
         legal, inner = jnp.asarray(self.legal(obs), bool), self.approximator.legal_actions(obs)
         return legal if inner is None else legal & inner
 
-    def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
+    def faults(self, obs: Obs, legal: ArrayLike = True) -> dict[str, jax.Array]:
         return self.approximator.faults(obs, self.legal_actions(obs))
 
     @property
@@ -88,6 +110,9 @@ class Masked(_Wrapper):
 
     def is_binary(self, obs: Obs) -> bool:
         return self.approximator.is_binary(obs)
+
+    def draws_noise(self, obs: Obs) -> bool:
+        return self.approximator.draws_noise(obs)
 
 
 class _OneValueOut(_Wrapper):
@@ -117,7 +142,7 @@ class _OneValueOut(_Wrapper):
     def values(self, params: Vector, obs: Obs) -> jax.Array:
         return jax.vmap(self.value, (None, None, 0))(params, obs, self._all_actions())
 
-    def faults(self, obs: Obs, legal: Any = True) -> dict[str, jax.Array]:
+    def faults(self, obs: Obs, legal: ArrayLike = True) -> dict[str, jax.Array]:
         each = jax.vmap(lambda a: self.approximator.faults(self._route(obs, a)[1]))(
             self._all_actions()
         )
@@ -125,6 +150,10 @@ class _OneValueOut(_Wrapper):
 
     def is_binary(self, obs: Obs) -> bool:
         return self.approximator.is_binary(self._route(obs, self._all_actions()[0])[1])
+
+    def draws_noise(self, obs: Obs) -> bool:
+        inner = jax.eval_shape(lambda obs: self._route(obs, self._all_actions()[0])[1], obs)
+        return self.approximator.draws_noise(jax.tree.map(jnp.zeros_like, inner))
 
 
 def _check_actions(name: str, value: Any) -> int | Constant:
@@ -143,43 +172,70 @@ def concatenate(obs: Obs, action: jax.Array) -> jax.Array:
 class ActionInput(_OneValueOut):
     """State and action in, one value out.
 
+        q̂(s, a) = inner(join(s, a))
+
     Attributes:
+        approximator: the inner one.
         actions: the number of discrete actions, which go in one-hot; or an array of real-valued
             candidates. `act` then returns a candidate, and `update` takes any real action.
-        join: makes the inner approximator's input from the observation and the action. A
-            one-hot action is not appended to linear features, where the best action could not
-            depend on the state, but crossed with them.
+        join: makes the inner approximator's input from the observation and the action. By default
+            it puts them end to end, except that a one-hot action is crossed with linear features:
+            if it were appended, the best action could not depend on the state.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> q = fa.ActionInput(fa.Linear(fa.features.Identity()), actions=[-2, 0, 2])
+        >>> jax.jit(q.values)(jnp.array([1.0, 10.0]), jnp.array([3.0])).tolist()  # s + 10a
+        [-17.0, 3.0, 23.0]
     """
 
-    actions: Annotated[Any, _check_actions]
+    actions: Annotated[int | Numbers, _check_actions]
     join: Annotated[Callable[[Obs, jax.Array], Obs], checks.function] = concatenate
 
     @property
     def candidates(self) -> np.ndarray | None:
-        return None if isinstance(self.actions, int) else self.actions.array
+        return None if isinstance(self.actions, int) else cast(Constant, self.actions).array
 
     def _all_actions(self) -> jax.Array:
         if self.candidates is None:
-            return jnp.arange(self.actions, dtype=jnp.int32)
+            return jnp.arange(cast(int, self.actions), dtype=jnp.int32)
         return jnp.asarray(self.candidates)
 
     def _route(self, obs: Obs, action: Any) -> tuple[Any, Obs, Action]:
         if self.candidates is None:
             if self.is_linear and self.join is concatenate:
                 return 0.0, obs, action
-            action = jax.nn.one_hot(action, self.actions, dtype=float)
+            action = jax.nn.one_hot(action, cast(int, self.actions), dtype=float)
         return 0.0, as_arrays(self.join(obs, action)), None
 
 
 class Afterstates(_OneValueOut):
-    """q̂(s, a) = r(s, a) + û(f(s, a)), where the inner approximator is û (section 6.8).
+    """Action values from the values of the positions that the actions lead to.
+
+        q̂(s, a) = r(s, a) + û(f(s, a))
 
     Attributes:
+        approximator: û, the value of an afterstate.
         move: the deterministic part of a move: from an observation and an action to the
             afterstate f(s, a) and the reward r(s, a) that is already certain.
+        num_actions: how many actions there are.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> table = fa.Linear(fa.features.OneHot(3))
+        >>> q = fa.Afterstates(table, move=lambda s, a: (s + a, -1), num_actions=2)
+        >>> jax.jit(q.values)(jnp.array([0.0, 10.0, 20.0]), 1).tolist()
+        [9.0, 19.0]
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), section 6.8.
     """
 
-    move: Annotated[Callable[[Obs, jax.Array], tuple[Obs, Any]], checks.function]
+    move: Annotated[Callable[[Obs, jax.Array], tuple[Obs, ArrayLike]], checks.function]
     num_actions: Annotated[int, checks.count]
 
     def _all_actions(self) -> jax.Array:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax.experimental import checkify
 
 from jaxrl_fa._config import checks
@@ -14,6 +15,10 @@ from jaxrl_fa.transition import Obs, as_arrays
 from jaxrl_fa.vectors import Sparse, dense
 
 FeatureMap = Callable[[Obs], jax.Array | Sparse]
+"""Any function from one observation to its feature vector."""
+
+Numbers = npt.ArrayLike
+"""A number, an array or nested lists of numbers, which the settings then hold read-only."""
 
 # Environments write "unbounded" as the largest float32.
 _UNBOUNDED = 1e30
@@ -23,7 +28,22 @@ _asking = jax.make_user_context(False)
 
 
 class Features(Settings):
-    """A feature map that knows which observations it can represent."""
+    """A feature map that knows which observations it can represent.
+
+    A subclass defines `encode`, and `accepts` if some observations have no features. Its fields are
+    those of a frozen dataclass. A plain function serves as a feature map too.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> class Powers(fa.features.Features):
+        ...     count: int
+        ...
+        ...     def encode(self, obs):
+        ...         return obs ** jnp.arange(self.count)
+        >>> Powers(3)(2.0).tolist()
+        [1.0, 2.0, 4.0]
+    """
 
     def __call__(self, obs: Obs) -> jax.Array | Sparse:
         """x(obs). An observation with no features is an error, and under `jit` the zero vector."""
@@ -36,6 +56,7 @@ class Features(Settings):
         return self.encode(obs)
 
     def encode(self, obs: Obs) -> jax.Array | Sparse:
+        """x(obs), for an observation that is already made of arrays. It checks nothing."""
         raise NotImplementedError
 
     def accepts(self, obs: Obs) -> jax.Array | bool:
@@ -67,8 +88,24 @@ def evaluate(features: FeatureMap, obs: Obs) -> jax.Array | Sparse:
     return Sparse(inside, jnp.ravel(x.values) * (inside == indices), x.size)
 
 
-def matrix(features: FeatureMap, observations: Any) -> np.ndarray:
-    """The features of a batch of observations, a row each, in float64 whether or not x64 is on."""
+def matrix(features: FeatureMap, observations: Obs) -> np.ndarray:
+    """The features of a batch of observations, in float64 whether or not x64 is on.
+
+    Args:
+        features: any feature map.
+        observations: with a leading axis, along which they are stacked.
+
+    Returns:
+        A dense NumPy matrix with a row for each observation.
+
+    Raises:
+        InputError: an observation is out of range for the features.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.matrix(fa.features.OneHot(3), [2, 0]).tolist()
+        [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
     with jax.enable_x64(True), jax.core.eval_context():
         batch = as_arrays(observations)
         accepted = jax.vmap(lambda obs: jnp.asarray(accepts(features, obs)))(batch)
@@ -112,9 +149,10 @@ class BoxFeatures(Features):
 
     @property
     def dimensions(self) -> int:
+        """How many numbers an observation has."""
         return np.size(self.low)
 
-    def position(self, obs: Obs, span: Any = 1.0) -> jax.Array:
+    def position(self, obs: Obs, span: float | np.ndarray = 1.0) -> jax.Array:
         """Where `obs` lies in the box, from 0 to `span` along each dimension."""
         if obs.size != self.dimensions:
             raise checks.InputError(

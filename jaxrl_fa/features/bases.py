@@ -41,7 +41,23 @@ class _Series(BoxFeatures):
 
 
 class Polynomial(_Series):
-    """xᵢ(s) = Πⱼ sⱼ^cᵢⱼ (9.17), with s scaled to [0, 1]."""
+    """Every product of powers of the observation's numbers, each scaled to [0, 1].
+
+        xᵢ(s) = Πⱼ sⱼ^cᵢⱼ,  with each cᵢⱼ from 0 to `order`
+
+    Attributes:
+        low: the lowest corner of the box.
+        high: its highest corner. A point outside counts as the nearest point inside.
+        order: the highest power of each number. There are (order + 1)^dimensions features.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.Polynomial(low=0, high=4, order=2)(2.0).tolist()
+        [1.0, 0.5, 0.25]
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), equation 9.17.
+    """
 
     def encode(self, obs: Obs) -> jax.Array:
         s = self.position(obs)
@@ -53,11 +69,27 @@ class Polynomial(_Series):
 
 
 class Fourier(_Series):
-    """xᵢ(s) = cos(π sᵀcᵢ) (9.18), with s scaled to [0, 1].
+    """Cosines of the observation, with each of its numbers scaled to [0, 1].
+
+        xᵢ(s) = cos(π sᵀcᵢ),  with each cᵢⱼ from 0 to `order`
 
     Attributes:
-        scaled: give feature i the step size α / ‖cᵢ‖ (Konidaris et al. 2011). This divides the
-            feature by √‖cᵢ‖, which moves the values exactly as that step size does.
+        low: the lowest corner of the box.
+        high: its highest corner. A point outside counts as the nearest point inside.
+        order: the highest frequency. There are (order + 1)^dimensions features.
+        scaled: give feature i the step size α / ‖cᵢ‖. This divides the feature by √‖cᵢ‖, which
+            moves the values exactly as that step size does. Default False.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> x = fa.features.Fourier(low=0, high=3, order=2)(1.0)
+        >>> [round(cosine, 3) for cosine in x.tolist()]
+        [1.0, 0.5, -0.5]
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), equation 9.18.
+        Konidaris et al., Value Function Approximation in Reinforcement Learning Using the Fourier
+        Basis (2011).
     """
 
     scaled: Annotated[bool, checks.flag] = False
@@ -101,12 +133,25 @@ class _Fields(BoxFeatures):
 
 
 class RadialBasis(_Fields):
-    """xᵢ(s) = exp(−‖s − cᵢ‖² / 2σ²) (section 9.5.5).
+    """Gaussians centred on a grid that reaches the box's corners.
+
+        xᵢ(s) = exp(−‖s − cᵢ‖² / 2σ²)
 
     Attributes:
-        centres: how many along each dimension, or along all.
-        width: σ, in units of the distance between neighbouring centres.
-        normalised: divide the features by their sum.
+        low: the lowest corner of the box.
+        high: its highest corner. A point outside counts as the nearest point inside.
+        centres: how many along each dimension, or along all. Default 5.
+        width: σ, in units of the distance between neighbouring centres. Default 0.7.
+        normalised: divide the features by their sum. Default False.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> x = fa.features.RadialBasis(low=0, high=1, centres=3, width=1)(0.0)
+        >>> [round(height, 3) for height in x.tolist()]
+        [1.0, 0.607, 0.135]
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), section 9.5.5.
     """
 
     width: Annotated[float, checks.positive] = 0.7
@@ -118,11 +163,23 @@ class RadialBasis(_Fields):
 
 
 class CoarseCoding(_Fields):
-    """xᵢ(s) = 1 if s lies within a ball around cᵢ, else 0 (section 9.5.3).
+    """Overlapping balls centred on a grid that reaches the box's corners.
+
+        xᵢ(s) = 1 if ‖s − cᵢ‖ ≤ radius, else 0
 
     Attributes:
-        centres: how many along each dimension, or along all.
-        radius: of each ball, in units of the distance between neighbouring centres.
+        low: the lowest corner of the box.
+        high: its highest corner. A point outside counts as the nearest point inside.
+        centres: how many along each dimension, or along all. Default 5.
+        radius: of each ball, in units of the distance between neighbouring centres. Default 1.5.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.CoarseCoding(low=0, high=4)(1.0).tolist()
+        [True, True, True, False, False]
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), section 9.5.3.
     """
 
     radius: Annotated[float, checks.positive] = 1.5

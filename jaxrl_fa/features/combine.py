@@ -14,7 +14,19 @@ from jaxrl_fa.vectors import Sparse
 
 
 class Subset(Features):
-    """`features` of only some dimensions of the observation."""
+    """Features of only some dimensions of the observation.
+
+        x(s) = features(s[dimensions])
+
+    Attributes:
+        features: any feature map.
+        dimensions: positions in the flattened observation, in the order that `features` takes.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.Subset(fa.features.Identity(), [2, 0])([5.0, 6.0, 7.0]).tolist()
+        [7.0, 5.0]
+    """
 
     features: Annotated[FeatureMap, checks.function]
     dimensions: Annotated[Sequence[int], checks.each(checks.whole)]
@@ -34,7 +46,18 @@ class Subset(Features):
 
 
 class Concatenation(Features):
-    """Several feature vectors end to end. The whole is sparse if any part is."""
+    """Several feature vectors end to end. The whole is sparse if any part is.
+
+    Attributes:
+        parts: feature maps, each of which is given the whole observation.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> with_bias = fa.features.Concatenation([fa.features.Identity(), lambda obs: jnp.ones(1)])
+        >>> with_bias([5.0, 6.0]).tolist()
+        [5.0, 6.0, 1.0]
+    """
 
     parts: Annotated[Sequence[FeatureMap], checks.each(checks.function)]
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import constant
-from jaxrl_fa.features.base import Features
+from jaxrl_fa.features.base import Features, Numbers
 from jaxrl_fa.transition import Obs, flatten
 from jaxrl_fa.vectors import Sparse
 
@@ -18,7 +18,13 @@ _Cells = Annotated[Sequence[Sequence[int]], checks.each(checks.each(checks.whole
 
 
 class Identity(Features):
-    """The observation itself, flattened. It adds no constant feature."""
+    """The observation itself, flattened. It adds no constant feature.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.Identity()([[1.0, 2.0], [3.0, 4.0]]).tolist()
+        [1.0, 2.0, 3.0, 4.0]
+    """
 
     def encode(self, obs: Obs) -> jax.Array:
         return flatten(obs)
@@ -35,7 +41,19 @@ def _state_number(obs: Obs, count: int) -> tuple[jax.Array, jax.Array]:
 
 
 class OneHot(Features):
-    """One feature for each of the states 0 to n − 1, which makes a learner tabular."""
+    """One feature for each numbered state, which makes a learner tabular.
+
+        xᵢ(s) = 1 if s = i, else 0
+
+    Attributes:
+        n: the number of states, which are 0 to n − 1.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> x = fa.features.OneHot(4)(2)
+        >>> x.indices.tolist(), x.size
+        ([2], 4)
+    """
 
     n: Annotated[int, checks.count]
 
@@ -48,7 +66,22 @@ class OneHot(Features):
 
 
 class Aggregation(OneHot):
-    """The states 0 to n − 1 in `groups` runs of equal length, with a feature each (example 9.1)."""
+    """Numbered states in runs of equal length, with a feature for each run.
+
+        xᵢ(s) = 1 if ⌊s · groups / n⌋ = i, else 0
+
+    Attributes:
+        n: the number of states, which are 0 to n − 1.
+        groups: the number of features.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.Aggregation(1000, groups=10)(250).indices.tolist()
+        [2]
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), example 9.1.
+    """
 
     groups: Annotated[int, checks.count]
 
@@ -64,30 +97,50 @@ class Aggregation(OneHot):
 
 
 class Table(Features):
-    """Any features of numbered states, given as a matrix with a row for each."""
+    """Any features of numbered states, looked up in a matrix.
 
-    rows: Annotated[Any, constant]
+        x(s) = rows[s]
+
+    Attributes:
+        rows: a matrix with a row for each state.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> fa.features.Table([[1, 0], [2, 1]])(1).tolist()
+        [2.0, 1.0]
+    """
+
+    rows: Annotated[Numbers, constant]
 
     def check(self) -> None:
         if np.ndim(self.rows) != 2:
             raise checks.InputError(f"rows must be a matrix, not of shape {np.shape(self.rows)}")
 
     def encode(self, obs: Obs) -> jax.Array:
-        state, known = _state_number(obs, len(self.rows.array))
-        return jnp.asarray(self.rows.array)[state] * known
+        state, known = _state_number(obs, np.shape(self.rows)[0])
+        return jnp.asarray(np.asarray(self.rows))[state] * known
 
     def accepts(self, obs: Obs) -> jax.Array:
-        return _state_number(obs, len(self.rows.array))[1]
+        return _state_number(obs, np.shape(self.rows)[0])[1]
 
 
 class NTuple(Features):
     """For a board: a feature for each way to fill each tuple of cells.
 
+    Each tuple has its own table, and reads its cells as the digits of an index in base `levels`,
+    lowest digit first.
+
     Attributes:
         tuples: cells of the flattened board.
         levels: each cell holds a whole number from 0 to levels − 1.
         symmetries: permutations of the cells, the identity among them. Each tuple is read once
-            under each, into the same table.
+            under each, into the same table. Default none.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> pairs = fa.features.NTuple([(0, 1), (1, 2)], levels=3)
+        >>> pairs([2, 1, 0]).indices.tolist(), pairs.size  # 2 + 3·1, and 9 + 1 + 3·0
+        ([5, 10], 18)
     """
 
     tuples: _Cells

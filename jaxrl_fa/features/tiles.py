@@ -25,10 +25,20 @@ class TileCoding(BoxFeatures):
     which would make tilings line up.
 
     Attributes:
-        low, high: the corners of the box.
-        tiles: how many tile widths span the box, for all dimensions or for each.
-        tilings: the number of grids, and so of active features.
-        hash_size: if given, tiles are hashed into a table of this many features.
+        low: the lowest corner of the box.
+        high: its highest corner. A point outside counts as the nearest point inside.
+        tiles: how many tile widths span the box, for all dimensions or for each. Default 8.
+        tilings: the number of grids, and so of active features. Default 8.
+        hash_size: if given, tiles are hashed into a table of this many features. Default None.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> tiles = fa.features.TileCoding(low=0, high=4, tiles=4, tilings=2)
+        >>> tiles(1.75).indices.tolist(), tiles.size  # tile 1 of the first five, tile 2 of the next
+        ([1, 7], 10)
+
+    References:
+        Sutton and Barto, Reinforcement Learning: An Introduction (2018), section 9.5.4.
     """
 
     tiles: Annotated[Sequence[int] | int, checks.each(checks.count)] = 8
@@ -92,7 +102,11 @@ class TileCoding(BoxFeatures):
         return Sparse(index.astype(jnp.int32), jnp.full(self.tilings, self.accepts(obs)), self.size)
 
     def over(self, subsets: Sequence[Sequence[int]]) -> Concatenation:
-        """These tilings laid over each of some subsets of the dimensions, side by side."""
+        """These tilings laid over each of some subsets of the dimensions, side by side.
+
+        Args:
+            subsets: lists of dimensions, such as `[[0, 1], [2]]`.
+        """
 
         def restricted(subset: tuple[int, ...]) -> Subset:
             if not subset or max(subset) >= self.dimensions:

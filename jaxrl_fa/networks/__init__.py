@@ -3,6 +3,16 @@
 from jaxrl_fa.networks.conv import Conv
 from jaxrl_fa.networks.mlp import MLP
 from jaxrl_fa.networks.pixels import MinAtar, Nature
+from jaxrl_fa.networks.pretrained import Pretrained
 from jaxrl_fa.networks.streaming import Streaming, StreamingAtari, sparse_init
 
-__all__ = ["MLP", "Conv", "MinAtar", "Nature", "Streaming", "StreamingAtari", "sparse_init"]
+__all__ = [
+    "MLP",
+    "Conv",
+    "MinAtar",
+    "Nature",
+    "Pretrained",
+    "Streaming",
+    "StreamingAtari",
+    "sparse_init",
+]

@@ -13,8 +13,22 @@ class Conv(nn.Module):
     It is computed as a matrix product on a CPU, and on a GPU too if its patches are small.
 
     Attributes:
+        features: the number of filters.
+        size: the side of the kernel.
+        stride: the distance between patches. Default 1.
         input_scale: multiplies the images, which then stay in their compact type until used.
+            Default 1.
         channels_first: the images are (batch, channels, height, width). The result never is.
+            Default False.
+        kernel_init: the initialiser of the kernel. Default LeCun normal.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> torso, batch = fa.networks.Conv(16, size=3), jnp.zeros((5, 10, 10, 4))
+        >>> jax.eval_shape(torso.init_with_output, jax.random.key(0), batch)[0].shape
+        (5, 8, 8, 16)
     """
 
     features: int

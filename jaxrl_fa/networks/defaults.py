@@ -3,10 +3,11 @@
 Results record a function by its name, so each has the name that JAX gives it.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import flax.linen as nn
 import jax
+from jax.typing import DTypeLike
 
 
 def relu(x: jax.Array) -> jax.Array:
@@ -14,6 +15,6 @@ def relu(x: jax.Array) -> jax.Array:
     return nn.relu(x)
 
 
-def init(key: jax.Array, *shape_and_dtype: Any) -> jax.Array:
+def init(key: jax.Array, shape: Sequence[int], dtype: DTypeLike | None = None) -> jax.Array:
     """LeCun's normal initialiser."""
-    return nn.initializers.lecun_normal()(key, *shape_and_dtype)
+    return nn.initializers.lecun_normal()(key, shape, dtype)

@@ -13,7 +13,23 @@ from jaxrl_fa.transition import Obs, flatten
 
 
 class MLP(nn.Module):
-    """Dense layers of the widths in `hidden`, each with an optional layer norm and the activation."""
+    """Dense layers over the flattened observation.
+
+        x ← activation(norm(Wx + b)),  once for each width in `hidden`
+
+    Attributes:
+        hidden: the widths of the layers. Default (64, 64).
+        activation: follows every layer, the last included. Default ReLU.
+        layer_norm: put a layer norm before each activation. Default False.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> torso, batch = fa.networks.MLP((32, 16)), jnp.zeros((5, 4))
+        >>> jax.eval_shape(torso.init_with_output, jax.random.key(0), batch)[0].shape
+        (5, 16)
+    """
 
     takes_batches: ClassVar[bool] = True
 

@@ -13,9 +13,27 @@ from jaxrl_fa.networks.mlp import MLP
 
 
 class MinAtar(nn.Module):
-    """Young and Tian's (2019) torso for observations of shape (height, width, channels).
+    """The torso for MinAtar's observations, of shape (height, width, channels).
 
     A 3×3 convolution and a dense layer, each with an optional layer norm and the activation.
+
+    Attributes:
+        filters: of the convolution. Default 16.
+        hidden: the width of the dense layer. Default 128.
+        activation: follows both layers. Default ReLU.
+        layer_norm: put a layer norm before each activation. Default False.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> torso, batch = fa.networks.MinAtar(), jnp.zeros((5, 10, 10, 4))
+        >>> jax.eval_shape(torso.init_with_output, jax.random.key(0), batch)[0].shape
+        (5, 128)
+
+    References:
+        Young and Tian, MinAtar: An Atari-Inspired Testbed for Thorough and Reproducible
+        Reinforcement Learning Experiments (2019).
     """
 
     takes_batches: ClassVar[bool] = True
@@ -33,9 +51,23 @@ class MinAtar(nn.Module):
 
 
 class Nature(nn.Module):
-    """Mnih et al.'s (2015) torso for screens with values from 0 to 255.
+    """DQN's torso for screens with values from 0 to 255: three convolutions and 512 units.
 
-    Their shape is (frames, height, width) or (height, width, channels).
+    The screens' shape is (frames, height, width) or (height, width, channels).
+
+    Attributes:
+        layer_norm: put a layer norm before each ReLU. Default False.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> torso, batch = fa.networks.Nature(), jnp.zeros((1, 4, 84, 84), jnp.uint8)
+        >>> jax.eval_shape(torso.init_with_output, jax.random.key(0), batch)[0].shape
+        (1, 512)
+
+    References:
+        Mnih et al., Human-level control through deep reinforcement learning (2015).
     """
 
     takes_batches: ClassVar[bool] = True

@@ -3,18 +3,36 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from jaxrl_fa.networks.conv import Conv, channels_last, has_channels_first
 from jaxrl_fa.transition import Obs, flatten
 
 
-def sparse_init(key: jax.Array, shape: Sequence[int], dtype: Any = jnp.float32) -> jax.Array:
-    """Uniform in ±1/√fan_in, with 90% of each unit's inputs set to 0, though never all of them."""
+def sparse_init(key: jax.Array, shape: Sequence[int], dtype: DTypeLike = jnp.float32) -> jax.Array:
+    """An initialiser: uniform in ±1/√fan_in, with 90% of each unit's inputs set to 0.
+
+    Every unit keeps at least one input.
+
+    Args:
+        key: the source of the weights, and of which are kept.
+        shape: of the kernel, with the units along its last axis.
+        dtype: of the result. Default float32.
+
+    Examples:
+        >>> import jax
+        >>> import jaxrl_fa as fa
+        >>> kernel = jax.jit(fa.networks.sparse_init, static_argnums=1)(jax.random.key(0), (20, 3))
+        >>> (kernel != 0).sum(axis=0).tolist()
+        [2, 2, 2]
+
+    References:
+        Elsayed et al., Streaming Deep Reinforcement Learning Finally Works (2024).
+    """
     fan_in = math.prod(shape[:-1])
     weight_key, mask_key = jax.random.split(key)
     weights = jax.random.uniform(weight_key, (fan_in, shape[-1]), dtype, -1, 1) / math.sqrt(fan_in)
@@ -29,8 +47,20 @@ class Streaming(nn.Module):
     Use it as `fa.Neural(Streaming(), head_init=sparse_init)`.
 
     Attributes:
-        hidden: the widths of the dense layers.
+        hidden: the widths of the dense layers. Default (32, 32).
         filters: if not 0, a 3×3 convolution with this many filters comes first, as for MinAtar.
+            Default 0.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> torso, batch = fa.networks.Streaming(), jnp.zeros((1, 4))
+        >>> jax.eval_shape(torso.init_with_output, jax.random.key(0), batch)[0].shape
+        (1, 32)
+
+    References:
+        Elsayed et al., Streaming Deep Reinforcement Learning Finally Works (2024).
     """
 
     hidden: Sequence[int] = (32, 32)
@@ -50,6 +80,17 @@ class StreamingAtari(nn.Module):
     """`Streaming` for screens, in either layout of `Nature`: three convolutions and 256 units.
 
     It does not divide by 255, since stream Q standardises each pixel.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import jaxrl_fa as fa
+        >>> torso, batch = fa.networks.StreamingAtari(), jnp.zeros((1, 4, 84, 84))
+        >>> jax.eval_shape(torso.init_with_output, jax.random.key(0), batch)[0].shape
+        (1, 256)
+
+    References:
+        Elsayed et al., Streaming Deep Reinforcement Learning Finally Works (2024).
     """
 
     @nn.compact
