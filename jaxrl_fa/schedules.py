@@ -229,12 +229,12 @@ def ticks_between(steps: int, period: ArrayLike) -> tuple[int, int]:
 
     Args:
         steps: how many transitions come at a time.
-        period: the length of a period. If it is traced and its range unknown, any is allowed for.
+        period: the length of a period. Outside a sweep its range is unknown, so any is allowed for.
 
     Examples:
         >>> from jaxrl_fa import schedules
-        >>> schedules.ticks_between(8, period=3)
-        (2, 3)
+        >>> schedules.ticks_between(8, period=3)  # in a sweep, (2, 3)
+        (0, 8)
     """
     shortest, longest = xla.range_of(period, otherwise=(1, checks.MAX_COUNT))
     return steps // longest, -(-steps // shortest)

@@ -22,7 +22,7 @@ _PREFIX = 4
 _DRAWS: dict[str, Callable[..., jax.Array]] = {
     "truncated normal": lambda key, *like: jax.random.truncated_normal(key, -2, 2, *like),
     "normal": jax.random.normal,
-    "uniform": lambda key, *like: jax.random.uniform(key, *like, minval=-1),
+    "uniform": functools.partial(jax.random.uniform, minval=-1),
     "positive uniform": jax.random.uniform,
 }
 

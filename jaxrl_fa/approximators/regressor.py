@@ -36,7 +36,7 @@ class Models:
         rows = np.asarray(rows)
         flat = rows.reshape(-1, rows.shape[-1])
         columns = [np.zeros(len(flat)) if m is None else m.predict(flat) for m in self.models]
-        return np.stack(columns, axis=1).reshape(*rows.shape[:-1], *self.shape).astype(rows.dtype)
+        return np.stack(columns, axis=1).reshape(rows.shape[:-1] + self.shape).astype(rows.dtype)
 
 
 def _check_estimator(name: str, value: Any) -> Any:
