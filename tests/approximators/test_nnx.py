@@ -7,14 +7,22 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 
 import jaxrl_fa as fa
+from jaxrl_fa.control import q_learning
 from jaxrl_fa.runner.planning.grid import describe
 
 OBS = jnp.array([0.5, -1.0, 2.0, 0.25])
 KEYS = jax.random.split(jax.random.key(0), 2)
+
+
+@pytest.fixture(autouse=True)
+def quick_compilation():
+    """These small programs run once, so their time goes to compiling them."""
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 class Net(nnx.Module):
@@ -27,7 +35,8 @@ class Net(nnx.Module):
 
 
 def weights(module, keys=KEYS):
-    return jax.vmap(lambda key: fa.Neural(module).init(key, OBS, 2)["torso"])(keys)
+    network = fa.Neural(module)
+    return jax.jit(jax.vmap(lambda key: network.init(key, OBS, 2)["torso"]))(keys)
 
 
 @pytest.mark.parametrize(
@@ -117,31 +126,30 @@ def test_modules_that_differ_are_told_apart_even_if_made_in_a_loop():
 
 
 PROGRAM = """
-import sys
-import jaxrl_fa as fa
-from jaxrl_fa.control import q_learning
-assert "flax.nnx" not in sys.modules
 import optax
 from flax import nnx
 module = nnx.Sequential(nnx.Linear(4, 8, rngs=nnx.Rngs(0)), nnx.relu)
 config = q_learning.Config(fa.Neural(module), step_size=optax.linear_schedule(0.01, 0, 30))
-out, steps = sys.argv[1], int(sys.argv[2])
 fa.sweep(q_learning, config, "CartPole-v1", seeds=2, steps=steps, points=steps // 20, out=out)
-if steps == 40:
-    states = [fa.load_state(out, q_learning, config, "CartPole-v1", seed=s) for s in (0, 1)]
-    first, second = (state.params["torso"]["layers"]["0"]["kernel"] for state in states)
-    assert states[0].step == 40 and abs(first - second).mean() > 0.1
-    other = config.replace(step_size=optax.linear_schedule(0.01, 0, 31))
-    try:
-        fa.load_state(out, q_learning, other, "CartPole-v1")
-    except fa.InputError as error:
-        print(error)
+"""
+
+FIRST_PROCESS = """
+import sys, jax, jaxrl_fa as fa
+from jaxrl_fa.control import q_learning
+assert "flax.nnx" not in sys.modules
+jax.config.update("jax_disable_most_optimizations", True)
+out, steps = sys.argv[1], 20
 """
 
 
 def test_a_sweep_with_an_nnx_module_and_an_optax_schedule_goes_on_in_a_new_process(tmp_path):
-    for steps in "20", "40":
-        command = [sys.executable, "-c", PROGRAM, tmp_path, steps]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-    assert "step_size" in done.stdout
+    subprocess.run([sys.executable, "-c", FIRST_PROCESS + PROGRAM, tmp_path], check=True)
+    names = {"fa": fa, "q_learning": q_learning, "out": tmp_path, "steps": 40}
+    exec(PROGRAM, names)
+    load, config = functools.partial(fa.load_state, tmp_path, q_learning), names["config"]
+    states = [load(config, "CartPole-v1", seed=seed) for seed in (0, 1)]
+    first, second = (state.params["torso"]["layers"]["0"]["kernel"] for state in states)
+    assert states[0].step == 40
+    assert abs(first - second).mean() > 0.1
+    with pytest.raises(fa.InputError, match="step_size"):
+        load(config.replace(step_size=optax.linear_schedule(0.01, 0, 31)), "CartPole-v1")
