@@ -36,7 +36,7 @@ class NnxTorso:
         self._keys, self._counts = jax.eval_shape(lambda: (keys, counts))
         self._constants = jax.tree.map(Constant, constants)
         self._draw = draw
-        self._takes_rngs = "rngs" in inspect.signature(module.__call__).parameters
+        self._takes_rngs = _takes_rngs(module)
         self.takes_batches = bool(getattr(module, "takes_batches", False))
         self.__name__ = _describe(module) + note  # what results record
 
@@ -112,6 +112,12 @@ def arrays_of(module: nnx.Module) -> tuple[Weights, Weights]:
     """A module's weights, and the plain arrays that it holds, each by its path."""
     _, params, _, _, constants = _split(module)
     return _by_path(params), _by_path(constants)
+
+
+def _takes_rngs(module: nnx.Module) -> bool:
+    call = type(module).__call__
+    # Sequential hands them on to its layers, though some versions' signature does not say so.
+    return call is nnx.Sequential.__call__ or "rngs" in inspect.signature(call).parameters
 
 
 def _split(module: nnx.Module) -> tuple[Any, ...]:

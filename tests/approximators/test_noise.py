@@ -54,7 +54,9 @@ MODULES = {
     "linen jitted optional": lambda: nn.jit(Linen)("optional"),
     "linen required": lambda: Linen("required"),
     "nnx dropout": lambda: Nnx("dropout", nnx.Rngs(0)),
-    "nnx sequential dropout": lambda: nnx.Sequential(Nnx("none", nnx.Rngs(0)), nnx.Dropout(0.5)),
+    "nnx sequential dropout": lambda: nnx.Sequential(
+        Nnx("none", nnx.Rngs(0)), nnx.relu, nnx.Dropout(0.5)
+    ),
     "nnx optional": lambda: lambda rngs: Nnx("optional", rngs),
     "nnx required": lambda: Nnx("required", nnx.Rngs(0)),
     "nnx stored, required": lambda: Nnx("stored", nnx.Rngs(0)),
