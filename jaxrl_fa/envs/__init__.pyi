@@ -1,7 +1,9 @@
 from .base import Env as Env
+from .base import EnvLike as EnvLike
 from .base import Outcome as Outcome
 from .games import game2048 as game2048
 from .games import tic_tac_toe as tic_tac_toe
+from .policy import PolicyLike as PolicyLike
 from .registry import make as make
 from .registry import names as names
 from .tasks import textbook as textbook

@@ -1,63 +1,104 @@
 """What the runner needs of an environment."""
 
 import abc
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+import functools
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.transition import Obs
 
-
-class Outcome(NamedTuple):
-    """What an action led to. `obs` is the true successor, also at the end of an episode.
-
-    `lost_life` is a terminal state for the learner in a game that goes on, and is scored, whole.
-    """
-
-    state: Any
-    obs: Obs
-    reward: jax.Array
-    terminated: jax.Array
-    truncated: jax.Array
-    lost_life: jax.Array | bool = False
+State = TypeVar("State")
 
 
-class Env(abc.ABC):
-    """An environment together with its parameters, as pure functions. `fa.envs.make` builds one.
+class Outcome(NamedTuple, Generic[State]):
+    """What an action led to. Python numbers will do for any field.
 
     Attributes:
-        name: what results call it.
-        num_actions: None if actions are continuous.
-        max_steps: the time limit, or None.
-        is_continuing: whether it is known never to terminate.
-        resets_itself: whether `step` has already begun the next episode when it reports an end.
-        protocol: every choice that changes what a score means. Results record it.
+        state: the environment's next state.
+        obs: S′, the true successor, also at the end of an episode.
+        reward: R.
+        terminated: S′ is terminal, so its value is 0.
+        truncated: the episode is cut short at S′, whose value still counts. `Env.max_steps` sets
+            this for you.
+        lost_life: S′ is terminal for the learner, in a game that goes on and is scored whole.
+        discount: from 0 to 1, a factor on γ for this step. It becomes `Transition.discount`.
+        extras: arrays by name, which become `Transition.extras`.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> outcome = fa.envs.Outcome(state=3, obs=3, reward=-1.0, terminated=False, discount=0.5)
+        >>> outcome.truncated, outcome.discount
+        (False, 0.5)
     """
 
-    name: str
+    state: State
+    obs: Obs
+    reward: jax.Array | float
+    terminated: jax.Array | bool
+    truncated: jax.Array | bool = False
+    lost_life: jax.Array | bool = False
+    discount: jax.Array | float | None = None
+    extras: Mapping[str, jax.Array | float] | None = None
+
+
+class Env(abc.ABC, Generic[State]):
+    """An environment together with its parameters, as pure functions that JAX can trace.
+
+    `fa.envs.make` builds one. For a simulator of your own, subclass this with `num_actions`,
+    `reset` and `step`, and give an instance wherever an environment is asked for.
+
+    Attributes:
+        num_actions: actions are 0 to `num_actions` − 1; None if they are continuous.
+        max_steps: episodes are truncated after this many steps; by default, never.
+        protocol: every choice that changes what a score means, which results record. By default,
+            `max_steps` and the attributes of the instance that are numbers or text.
+        bounds: the lowest and the highest observation, if they are known.
+        is_continuing: whether it is known never to terminate.
+        resets_itself: whether `step` has already begun the next episode when it reports an end.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> class Count(fa.envs.Env):
+        ...     num_actions, max_steps = 1, 3
+        ...     def reset(self, key):
+        ...         return 0, 0
+        ...     def step(self, key, n, action):
+        ...         return fa.envs.Outcome(n + 1, n + 1, reward=1.0, terminated=False)
+        >>> fa.collect(Count(), jax.random.key(0), 5).obs.tolist()
+        [0, 1, 2, 0, 1]
+    """
+
     num_actions: int | None
-    max_steps: int | None
-    protocol: dict[str, Any]
+    max_steps: int | None = None
+    protocol: Mapping[str, Any] = types.MappingProxyType({})
+    bounds: tuple[ArrayLike, ArrayLike] | None = None
     is_continuing: bool = False
     resets_itself: bool = False
-    bounds: tuple[np.ndarray, np.ndarray] | None = None
+
+    @functools.cached_property
+    def name(self) -> str:
+        """What results call it; by default, the name of its class."""
+        return type(self).__name__
 
     @abc.abstractmethod
-    def reset(self, key: jax.Array) -> tuple[Any, Obs]:
+    def reset(self, key: jax.Array) -> tuple[State, Obs]:
         """The state and observation that a run starts from."""
 
     @abc.abstractmethod
-    def step(self, key: jax.Array, state: Any, action: jax.Array) -> Outcome:
+    def step(self, key: jax.Array, state: State, action: jax.Array) -> Outcome[State]:
         """Take one action. After an episode's end, call `restart`."""
 
-    def restart(self, key: jax.Array, state: Any) -> tuple[Any, Obs]:
-        """The state and observation that the next episode starts from."""
+    def restart(self, key: jax.Array, state: State) -> tuple[State, Obs]:
+        """The state and observation that the next episode starts from; by default, a reset."""
         return self.reset(key)
 
-    def past_time_limit(self) -> "Env":
+    def past_time_limit(self) -> "Env[State]":
         """An environment with the same states, in which `step` can go on after the time limit."""
         return self
 
@@ -75,7 +116,8 @@ class Env(abc.ABC):
         if self.bounds is None:
             raise checks.InputError(
                 f"the observations of {self.name} do not lie in a box that its observation_space "
-                "declares; declare the true one there, or give the features bounds of your own"
+                "declares; declare the true one there (in a subclass of Env, as `bounds`), or give "
+                "the features bounds of your own"
             )
         return tuple(np.ravel(self.bounds[side]).astype(float).tolist())
 
@@ -90,5 +132,5 @@ class GymnaxLike(Protocol):
     def step(self) -> Callable[..., tuple[Any, ...]]: ...
 
 
-EnvLike: TypeAlias = Env | GymnaxLike | str
+EnvLike: TypeAlias = Env | GymnaxLike | tuple[GymnaxLike, object] | str
 """What `fa.envs.make` returns or accepts."""

@@ -3,16 +3,24 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_fa import policies
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.transition import Obs
+
+PolicyLike: TypeAlias = (
+    str | ArrayLike | Callable[[Obs], ArrayLike] | Callable[[jax.Array, Obs], ArrayLike]
+)
+"""A policy that does not learn: "uniform"; the probabilities of the actions, as a vector or a row
+for each state; a function from an observation to probabilities or to an action; or a function from
+a key and an observation to an action."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +45,7 @@ class FixedPolicy:
 
 
 def fixed_policy(name: str, policy: Any, env: Env) -> FixedPolicy:
-    """Read a policy in any of the forms that `fa.sweep` documents."""
+    """Read a policy in any of the forms of `PolicyLike`."""
     if policy is None and env.num_actions != 1:
         raise checks.InputError(f"{name}= is needed, because {env.name} has actions to choose from")
     if callable(policy) and _required_arguments(policy) == 2:

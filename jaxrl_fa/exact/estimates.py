@@ -1,22 +1,22 @@
 """Reading a learner's value estimates, for comparing with the true ones."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.transition import Obs, as_arrays
 
+Estimate: TypeAlias = BaseState | ArrayLike
+"""A prediction learner's state, or a value for each state."""
 
-def values_at(estimate: Any, observations: Obs, gamma: float) -> Any:
-    """v̂ at some observations: NumPy float64 for a concrete estimate, and JAX for a traced one.
 
-    Args:
-        estimate: a prediction learner's state, or the values themselves.
-    """
+def values_at(estimate: Estimate, observations: Obs, gamma: float) -> Any:
+    """v̂ at some observations: NumPy float64 for a concrete estimate, and JAX for a traced one."""
     count = len(jax.tree.leaves(observations)[0])
     traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(estimate))
     if not isinstance(estimate, BaseState):

@@ -1,8 +1,7 @@
 """Expected (dynamic-programming) updates of linear weights: learning with the noise taken out."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.exact.problem import Problem
@@ -12,19 +11,33 @@ from jaxrl_fa.features import FeatureMap
 def expected_updates(
     problem: Problem,
     features: FeatureMap,
-    initial: Any,
+    initial: ArrayLike,
     *,
     sweeps: int,
     step_size: float,
     method: str = "td",
     beta: float = 0.05,
 ) -> np.ndarray:
-    """The weights before and after each of some sweeps over all states, a row each.
+    """Sweeps of a linear method's expected update over all states: learning without the noise.
 
     Args:
+        problem: gives the dynamics, and the weighting of the states.
+        features: x(s).
+        initial: the first weights, or one number for all of them.
+        sweeps: how many updates to make.
+        step_size: α.
         method: "td" for semi-gradient TD(0) (11.9), "tdc", "gtd2", or "emphatic" for one-step
             emphatic TD with an interest of 1.
         beta: the step size of gradient TD's second weights, which start at 0.
+
+    Returns:
+        The first weights and those after each sweep, a row each.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[1]], rewards=[1]), gamma=0.5)
+        >>> fa.exact.expected_updates(problem, fa.features.OneHot(1), 0, sweeps=2, step_size=1).tolist()
+        [[0.0], [1.0], [1.5]]
     """
     method = checks.one_of("td", "tdc", "gtd2", "emphatic")("method", method)
     alpha, beta = checks.non_negative("step_size", step_size), checks.non_negative("beta", beta)

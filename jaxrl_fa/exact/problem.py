@@ -3,13 +3,19 @@
 import functools
 from typing import Any
 
+import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._numerics import linear_systems
+from jaxrl_fa.envs.adapters.adapter import GymnaxEnv
+from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.envs.registry import make
 from jaxrl_fa.envs.tasks.finite import FiniteMDP
 from jaxrl_fa.exact import chains, estimates
+from jaxrl_fa.exact.estimates import Estimate
 from jaxrl_fa.features import FeatureMap, matrix
 
 MAX_STATES = 10_000
@@ -28,18 +34,27 @@ class Problem:
         policy: the policy to evaluate, in any form of `fa.sweep` that gives probabilities.
         behaviour: the policy whose visits weight the states, if that is another.
         weighting: "uniform" or probabilities, to weight the states in place of their visits.
+
+    Examples:
+        Two states that take turns, of which the first pays 3:
+
+        >>> import jaxrl_fa as fa
+        >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+        >>> problem.values.tolist(), problem.distribution.tolist(), problem.average_reward
+        ([4.0, 2.0], [0.5, 0.5], 1.5)
     """
 
     def __init__(
         self,
-        env: Any,
+        env: EnvLike,
         gamma: float,
-        policy: Any = None,
-        behaviour: Any = None,
-        weighting: Any = None,
+        policy: PolicyLike | None = None,
+        behaviour: PolicyLike | None = None,
+        weighting: str | ArrayLike | None = None,
     ) -> None:
         env = make(env)
-        mdp = getattr(env, "gymnax", None)
+        # An `Env` around a FiniteMDP may change its rewards or add a discount, so it does not count.
+        mdp = env.gymnax if isinstance(env, GymnaxEnv) else None
         if not isinstance(mdp, FiniteMDP):
             raise checks.InputError(f"{env.name} is not a FiniteMDP; use fa.exact.Rollouts for it")
         if mdp.num_states > MAX_STATES:
@@ -50,7 +65,9 @@ class Problem:
         self.policy = self.behaviour = chains.policy_table("policy", policy, env, mdp)
         if behaviour is not None:
             self.behaviour = chains.policy_table("behaviour", behaviour, env, mdp)
-            for state, action in np.argwhere((self.policy > 0) & (self.behaviour == 0)):
+            uncovered = np.argwhere((self.policy > 0) & (self.behaviour == 0))
+            if uncovered.size:
+                state, action = uncovered[0]
                 raise checks.InputError(
                     f"in state {state}, behaviour never takes policy's action {action}"
                 )
@@ -61,11 +78,10 @@ class Problem:
     @functools.cached_property
     def values(self) -> np.ndarray:
         """v_π, from the Bellman equation (3.14)."""
-        if self.gamma == 1:
-            for state in chains.endless_states(self.chain):
-                raise checks.InputError(
-                    f"the policy never terminates from state {state}, so at gamma=1 it has no values"
-                )
+        if self.gamma == 1 and (endless := chains.endless_states(self.chain)).size:
+            raise checks.InputError(
+                f"the policy never terminates from state {endless[0]}, so at gamma=1 it has no values"
+            )
         return chains.solve(
             self._bellman_matrix(self.gamma), self.chain.rewards, "the value function"
         )
@@ -97,36 +113,134 @@ class Problem:
         return float(visits @ self.chain.rewards)
 
     def feature_matrix(self, features: FeatureMap) -> np.ndarray:
-        """X, with a row for each state."""
+        """The features of every state.
+
+        Args:
+            features: x(s).
+
+        Returns:
+            X, with a row for each state.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> problem.feature_matrix(fa.features.OneHot(2)).tolist()
+            [[1.0, 0.0], [0.0, 1.0]]
+        """
         return self._spread(matrix(features, np.flatnonzero(self._live)))
 
     def system(self, features: FeatureMap, lam: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-        """A and b (9.11), for which the expected update of linear TD(λ) is α (b − Aw)."""
+        """The linear system (9.11) whose solution linear TD(λ) tends to.
+
+        Args:
+            features: x(s).
+            lam: λ.
+
+        Returns:
+            A and b, for which the expected update is α (b − Aw).
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> a, b = problem.system(fa.features.OneHot(2))
+            >>> a.tolist(), b.tolist()
+            ([[0.5, -0.25], [-0.25, 0.5]], [1.5, 0.0])
+        """
         x = self.feature_matrix(features)
         return self._system(x, x.T * self.distribution, lam)
 
     def fixed_point(self, features: FeatureMap, lam: float = 0.0) -> np.ndarray:
-        """Weights with Aw = b (9.12). With dependent features these are one choice of many."""
+        """The TD fixed point (9.12).
+
+        Args:
+            features: x(s).
+            lam: λ.
+
+        Returns:
+            Weights with Aw = b. With dependent features these are one choice of many.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> problem.fixed_point(fa.features.OneHot(2), lam=0.5).round(6).tolist()
+            [4.0, 2.0]
+        """
         x = self.feature_matrix(features)
         basis, to_weights = self._basis(x)  # in an orthonormal basis, A is far better conditioned
         a, b = self._system(x @ to_weights, basis.T * np.sqrt(self.distribution), lam)
         return to_weights @ chains.solve(a, b, "the TD fixed point")
 
     def best_fit(self, features: FeatureMap) -> np.ndarray:
-        """Weights with the least value error."""
+        """The projection of the true values on some features.
+
+        Args:
+            features: x(s).
+
+        Returns:
+            Weights with the least value error.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> problem.best_fit(fa.features.Table([[1], [1]])).round(6).tolist()
+            [3.0]
+        """
         basis, to_weights = self._basis(self.feature_matrix(features))
         return to_weights @ (basis.T @ (np.sqrt(self.distribution) * self.values))
 
-    def value_error(self, estimate: Any) -> Any:
-        """The root of VE (9.1): √Σ μ(s) [v_π(s) − v̂(s)]²."""
+    def value_error(self, estimate: Estimate) -> float | jax.Array:
+        """The root of VE (9.1): √Σ μ(s) [v_π(s) − v̂(s)]².
+
+        Args:
+            estimate: a prediction learner's state, or a value for each state.
+
+        Returns:
+            A float64 number, or under `jit` an array, which is NaN if the learner has another γ.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> round(float(problem.value_error([3, 3])), 6)
+            1.0
+        """
         return self._norm(self._values_of(estimate) - self.values)
 
-    def bellman_error(self, estimate: Any) -> Any:
-        """The root of BE (11.19): the size of the expected TD error."""
+    def bellman_error(self, estimate: Estimate) -> float | jax.Array:
+        """The root of BE (11.19): the size of the expected TD error.
+
+        Args:
+            estimate: a prediction learner's state, or a value for each state.
+
+        Returns:
+            A float64 number, or under `jit` an array, which is NaN if the learner has another γ.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> round(float(problem.bellman_error([3, 3])), 6)
+            1.5
+        """
         return self._norm(self.expected_td_errors(estimate))
 
-    def projected_bellman_error(self, estimate: Any, features: FeatureMap | None = None) -> Any:
-        """The root of PBE (11.22). `features` are by default those of the learner's `fa.Linear`."""
+    def projected_bellman_error(
+        self, estimate: Estimate, features: FeatureMap | None = None
+    ) -> float | jax.Array:
+        """The root of PBE (11.22), which is 0 at the TD fixed point.
+
+        Args:
+            estimate: a prediction learner's state, or a value for each state.
+            features: those to project on; by default, those of the learner's `fa.Linear`.
+
+        Returns:
+            A float64 number, or under `jit` an array, which is NaN if the learner has another γ.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> constant = fa.features.Table([[1], [1]])
+            >>> round(float(problem.projected_bellman_error([3, 3], constant)), 6)
+            0.0
+        """
         approximator = getattr(getattr(estimate, "config", None), "approximator", None)
         if (features := features or getattr(approximator, "features", None)) is None:
             raise checks.InputError(
@@ -136,16 +250,39 @@ class Problem:
         projected = _times(basis.T * np.sqrt(self.distribution), self.expected_td_errors(estimate))
         return (projected**2).sum() ** 0.5
 
-    def expected_td_errors(self, estimate: Any) -> Any:
-        """δ̄(s) = E[R + γ v̂(S′) | s] − v̂(s) (11.17)."""
+    def expected_td_errors(self, estimate: Estimate) -> np.ndarray | jax.Array:
+        """δ̄(s) = E[R + γ v̂(S′) | s] − v̂(s) (11.17).
+
+        Args:
+            estimate: a prediction learner's state, or a value for each state.
+
+        Returns:
+            An entry for each state.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> problem.expected_td_errors([3, 3]).tolist()
+            [1.5, -1.5]
+        """
         values = self._values_of(estimate)
         return _times(self.chain.moves, self.gamma * values) + self.chain.rewards - values
 
     def expected_traces(self, weighted: np.ndarray, decay: float) -> np.ndarray:
-        """μ(s) E[z | s] in column s, for the trace z ← decay ρ z + x, with the last step's ρ.
+        """The mean of the trace z ← decay ρ z + x at each state, with the last step's ρ.
 
         Args:
             weighted: μ(s) x(s) in column s.
+            decay: γλ.
+
+        Returns:
+            μ(s) E[z | s] in column s.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> problem = fa.exact.Problem(fa.envs.FiniteMDP([[0, 1], [1, 0]], [3, 0]), gamma=0.5)
+            >>> problem.expected_traces(problem.distribution[None], 0.5).round(6).tolist()
+            [[1.0, 1.0]]
         """
         if decay == 0 or self._limit is None or self._weighting is not None:
             return chains.solve(self._bellman_matrix(decay).T, weighted.T, "the expected trace").T
@@ -167,7 +304,7 @@ class Problem:
     def _basis(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return linear_systems.column_space(np.sqrt(self.distribution)[:, None] * x)
 
-    def _values_of(self, estimate: Any) -> Any:
+    def _values_of(self, estimate: Estimate) -> Any:
         # Features need not cover terminal states, so a live one stands in for them.
         states = np.where(self._live, np.arange(len(self._live)), self._live.argmax())
         return estimates.values_at(estimate, states, self.gamma) * self._live

@@ -126,7 +126,7 @@ class GymnaxEnv(Env):
         if probing.is_traced(self.params):
             return True
 
-        def terminated(params: Any, key: jax.Array) -> jax.Array:
+        def terminated(params: Any, key: jax.Array) -> jax.Array | bool:
             state = jax.tree.map(jnp.asarray, self._reset(key)[0])
             action = self._as_action(self.action_space.sample(key))
             return self._declared_step(key, state, action, params).terminated

@@ -1,6 +1,6 @@
 """What the board games share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -30,13 +30,15 @@ class BoardGame(environment.Environment):
     def num_actions(self) -> int:
         return self.moves
 
-    def action_space(self, params: Any = None) -> spaces.Discrete:
+    def action_space(self, params: NoTimeLimit | None = None) -> spaces.Discrete:
         return spaces.Discrete(self.moves)
 
-    def observation_space(self, params: Any = None) -> spaces.Box:
+    def observation_space(self, params: NoTimeLimit | None = None) -> spaces.Box:
         return spaces.Box(0, self.levels - 1, (self.cells,), np.int32)
 
-    def get_obs(self, state: BoardState, params: Any = None, key: Any = None) -> jax.Array:
+    def get_obs(
+        self, state: BoardState, params: NoTimeLimit | None = None, key: jax.Array | None = None
+    ) -> jax.Array:
         return state.board
 
 

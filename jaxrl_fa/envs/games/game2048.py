@@ -11,7 +11,10 @@ from jaxrl_fa import _xla as xla
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.approximators import Afterstates, Linear, Masked
 from jaxrl_fa.envs.games.boards import BoardGame, BoardState, symmetries
+from jaxrl_fa.envs.tasks.finite import NoTimeLimit
 from jaxrl_fa.features import NTuple
+
+__all__ = ["FOUR_TUPLES", "SIX_TUPLES", "Game2048", "approximator", "features", "legal", "move"]
 
 SIX_TUPLES = ((0, 1, 2, 3, 4, 5), (4, 5, 6, 7, 8, 9), (0, 1, 2, 4, 5, 6), (4, 5, 6, 8, 9, 10))
 """The tuples of Yeh et al. (2016), which take 268 MB of weights."""
@@ -53,7 +56,22 @@ def _slide(board: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def move(board: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The board after sliding and before the new tile, and the score of the merges."""
+    """Slide the tiles, without adding the new one.
+
+    Args:
+        board: 16 cells, row by row.
+        action: 0 to 3, for left, up, right and down.
+
+    Returns:
+        The afterstate, and the score of the merges.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from jaxrl_fa.envs import game2048
+        >>> board, score = jax.jit(game2048.move)(jnp.array([1, 1, 0, 3] + [0] * 12), 0)
+        >>> board[:4].tolist(), int(score)
+        ([2, 3, 0, 0], 4)
+    """
     results = _slide(board)[1][action]
     cells = (
         xla.take(results, jnp.asarray(_LINE_OF)[action]) >> jnp.asarray(4 * _PLACE_OF)[action] & 15
@@ -62,23 +80,75 @@ def move(board: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def legal(board: jax.Array) -> jax.Array:
-    """The actions that change the board."""
+    """The actions that change the board.
+
+    Args:
+        board: 16 cells, row by row.
+
+    Returns:
+        A bool for each of left, up, right and down.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from jaxrl_fa.envs import game2048
+        >>> jax.jit(game2048.legal)(jnp.array([1] + [0] * 15)).tolist()
+        [False, False, True, True]
+    """
     lines, results = _slide(board)
     return (lines != results).any(1)
 
 
 def features(tuples: Sequence[Sequence[int]] = SIX_TUPLES) -> NTuple:
-    """Each tuple under all 8 symmetries of the board."""
+    """Each tuple under all 8 symmetries of the board.
+
+    Args:
+        tuples: the cells of each tuple, numbered row by row.
+
+    Returns:
+        Sparse features, with a table of 16ⁿ weights for each tuple of n cells.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp, jaxrl_fa as fa
+        >>> linear = fa.Linear(fa.envs.game2048.features([(0, 1)]))
+        >>> linear.init(jax.random.key(0), jnp.zeros(16, int), None).size
+        256
+    """
     return NTuple(tuples, levels=16, symmetries=symmetries(4))
 
 
 def approximator(tuples: Sequence[Sequence[int]] = SIX_TUPLES) -> Masked:
-    """Afterstate values over `features(tuples)`."""
+    """Afterstate values over `features(tuples)`.
+
+    Args:
+        tuples: the cells of each tuple, numbered row by row.
+
+    Returns:
+        An approximator for any control learner. An action's value is its score plus the value of its
+        afterstate, and −∞ if it is illegal.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from jaxrl_fa.control import q_learning
+        >>> from jaxrl_fa.envs import game2048
+        >>> config, board = q_learning.Config(game2048.approximator([(0, 1)])), jnp.array([1, 1] + [0] * 14)
+        >>> q_learning.predict(q_learning.init(config, jax.random.key(0), board, 4), board).tolist()
+        [4.0, -inf, 4.0, 0.0]
+    """
     return Masked(Afterstates(Linear(features(tuples)), move, num_actions=4), legal)
 
 
 class Game2048(BoardGame):
-    """The reward is the score. An illegal move does nothing, and two tiles of 32,768 do not merge."""
+    """The game as a gymnax environment, which `fa.envs.make` calls "2048".
+
+    The observation is the board, and the reward is the score. An illegal move does nothing, and two
+    tiles of 32,768 do not merge.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> _, board = jax.jit(fa.envs.make("2048").reset)(jax.random.key(0))
+        >>> int((board > 0).sum())
+        2
+    """
 
     cells, levels, moves = 16, 16, 4
 
@@ -86,13 +156,13 @@ class Game2048(BoardGame):
     def name(self) -> str:
         return "2048"
 
-    def reset_env(self, key: jax.Array, params: Any) -> tuple[jax.Array, BoardState]:
+    def reset_env(self, key: jax.Array, params: NoTimeLimit) -> tuple[jax.Array, BoardState]:
         bits = randomness.bits(key, 4)
         board = _add_tile(bits[2:], _add_tile(bits[:2], jnp.zeros(16, jnp.int32)))
         return board, BoardState(time=jnp.int32(0), board=board)
 
     def step_env(
-        self, key: jax.Array, state: BoardState, action: Any, params: Any
+        self, key: jax.Array, state: BoardState, action: jax.Array, params: NoTimeLimit
     ) -> tuple[Any, ...]:
         slid, score = move(state.board, action)
         board = jnp.where(
@@ -101,7 +171,7 @@ class Game2048(BoardGame):
         state = BoardState(time=state.time + 1, board=board)
         return board, state, score.astype(float), self.is_terminated(state, params), {}
 
-    def is_terminated(self, state: BoardState, params: Any) -> jax.Array:
+    def is_terminated(self, state: BoardState, params: NoTimeLimit) -> jax.Array:
         return ~legal(state.board).any()
 
 

@@ -12,7 +12,10 @@ from jaxrl_fa import policies
 from jaxrl_fa._config import checks
 from jaxrl_fa.approximators import Afterstates, Linear, Masked
 from jaxrl_fa.envs.games.boards import BoardGame, BoardState
+from jaxrl_fa.envs.tasks.finite import NoTimeLimit
 from jaxrl_fa.features import NTuple
+
+__all__ = ["TicTacToe", "approximator", "legal", "move", "outcome_probabilities"]
 
 _LINES = np.array(
     [[0, 1, 2], [3, 4, 5], [6, 7, 8], [0, 3, 6], [1, 4, 7], [2, 5, 8], [0, 4, 8], [2, 4, 6]]
@@ -21,26 +24,77 @@ _PLACES = 3 ** np.arange(9, dtype=np.int32)
 
 
 def legal(board: jax.Array) -> jax.Array:
-    """The empty cells."""
+    """The empty cells.
+
+    Args:
+        board: 9 cells, row by row.
+
+    Returns:
+        A bool for each cell.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from jaxrl_fa.envs import tic_tac_toe
+        >>> tic_tac_toe.legal(jnp.array([1, 2, 0, 0, 0, 0, 0, 0, 0]))[:3].tolist()
+        [False, False, True]
+    """
     return board == 0
 
 
 def move(board: jax.Array, action: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The board after the learner's mark and before the reply, and the reward 1 if that wins."""
+    """Make the learner's mark, without the reply.
+
+    Args:
+        board: 9 cells, row by row.
+        action: the cell to mark.
+
+    Returns:
+        The afterstate, and whether it wins, which is the reward.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from jaxrl_fa.envs import tic_tac_toe
+        >>> board, wins = jax.jit(tic_tac_toe.move)(jnp.array([1, 1, 0, 2, 2, 0, 0, 0, 0]), 2)
+        >>> board[:3].tolist(), bool(wins)
+        ([1, 1, 1], True)
+    """
     board = jnp.where(jnp.arange(9) == action, 1, board)
     return board, _has_line(board, 1)
 
 
 def approximator(afterstates: bool = True) -> Masked:
-    """A table over afterstates, or over pairs of a board and an action."""
+    """A table of values, with the marked cells masked out.
+
+    Args:
+        afterstates: whether it is over afterstates, or over pairs of a board and an action.
+
+    Returns:
+        An approximator for any control learner.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from jaxrl_fa.control import q_learning
+        >>> from jaxrl_fa.envs import tic_tac_toe
+        >>> config = q_learning.Config(tic_tac_toe.approximator())
+        >>> board = jnp.array([1, 1, 0, 2, 2, 0, 0, 0, 0])
+        >>> q_learning.predict(q_learning.init(config, jax.random.key(0), board, 9), board)[:3].tolist()
+        [-inf, -inf, 1.0]
+    """
     table = Linear(NTuple([range(9)], levels=3))
     return Masked(Afterstates(table, move, num_actions=9) if afterstates else table, legal)
 
 
 class TicTacToe(BoardGame):
-    """A win pays 1, a draw 0, and a loss or an illegal move −1.
+    """The game as a gymnax environment. A win pays 1, a draw 0, and a loss or an illegal move −1.
 
-    The opponent is "random", or "perfect" and picks at random among its best moves.
+    Args:
+        opponent: "random", or "perfect", which picks at random among its best moves.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> env, key = fa.envs.make("TicTacToe", opponent="perfect"), jax.random.key(0)
+        >>> int(jax.jit(env.step)(key, env.reset(key)[0], 0).obs[4])  # only the centre answers a corner
+        2
     """
 
     cells, levels, moves = 9, 3, 9
@@ -48,12 +102,12 @@ class TicTacToe(BoardGame):
     def __init__(self, opponent: str = "random") -> None:
         self.opponent = checks.one_of("random", "perfect")("opponent", opponent)
 
-    def reset_env(self, key: jax.Array, params: Any) -> tuple[jax.Array, BoardState]:
+    def reset_env(self, key: jax.Array, params: NoTimeLimit) -> tuple[jax.Array, BoardState]:
         board = jnp.zeros(9, jnp.int32)
         return board, BoardState(time=jnp.int32(0), board=board)
 
     def step_env(
-        self, key: jax.Array, state: BoardState, action: Any, params: Any
+        self, key: jax.Array, state: BoardState, action: jax.Array, params: NoTimeLimit
     ) -> tuple[Any, ...]:
         allowed = legal(state.board)[action]
         board, won = move(state.board, action)
@@ -71,9 +125,19 @@ class TicTacToe(BoardGame):
 
 
 def outcome_probabilities(action_values: Callable[[jax.Array], jax.Array]) -> np.ndarray:
-    """The exact chances of (win, draw, loss) against the random opponent.
+    """The exact chances of a greedy player against the random opponent.
 
-    The player is greedy in `action_values`, a function of one board, and breaks ties at random.
+    Args:
+        action_values: a function from one board to 9 values. Ties are broken at random.
+
+    Returns:
+        The chances of a win, a draw and a loss.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from jaxrl_fa.envs import tic_tac_toe
+        >>> tic_tac_toe.outcome_probabilities(lambda board: jnp.zeros(9)).round(3).tolist()
+        [0.585, 0.127, 0.288]
     """
     boards = _boards()
     q = np.where(boards == 0, jax.vmap(action_values)(jnp.asarray(boards)), -np.inf)

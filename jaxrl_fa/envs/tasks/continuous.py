@@ -43,10 +43,10 @@ class PuddleWorld(environment.Environment):
     def num_actions(self) -> int:
         return 4
 
-    def action_space(self, params: Any = None) -> spaces.Discrete:
+    def action_space(self, params: PuddleParams | None = None) -> spaces.Discrete:
         return spaces.Discrete(4)
 
-    def observation_space(self, params: Any = None) -> spaces.Box:
+    def observation_space(self, params: PuddleParams | None = None) -> spaces.Box:
         return spaces.Box(0.0, 1.0, (2,))
 
     def reset_env(self, key: jax.Array, params: PuddleParams) -> tuple[jax.Array, PuddleState]:
@@ -56,7 +56,7 @@ class PuddleWorld(environment.Environment):
         return position, PuddleState(time=jnp.int32(0), position=position)
 
     def step_env(
-        self, key: jax.Array, state: PuddleState, action: Any, params: PuddleParams
+        self, key: jax.Array, state: PuddleState, action: jax.Array, params: PuddleParams
     ) -> tuple[Any, ...]:
         uniform = randomness.to_uniform(randomness.bits(key, 2)) + 2.0**-25
         noise = (
@@ -70,10 +70,12 @@ class PuddleWorld(environment.Environment):
         state = PuddleState(time=state.time + 1, position=position)
         return position, state, -1 - 400 * depth.sum(), self.is_terminated(state, params), {}
 
-    def is_terminated(self, state: PuddleState, params: Any) -> jax.Array:
+    def is_terminated(self, state: PuddleState, params: PuddleParams) -> jax.Array:
         return state.position.sum() >= 1.9
 
-    def get_obs(self, state: PuddleState, params: Any = None, key: Any = None) -> jax.Array:
+    def get_obs(
+        self, state: PuddleState, params: PuddleParams | None = None, key: jax.Array | None = None
+    ) -> jax.Array:
         return state.position
 
 
@@ -84,7 +86,9 @@ class MountainCarExploringStarts(mountain_car.MountainCar):
     def name(self) -> str:
         return "MountainCarExploringStarts"
 
-    def reset_env(self, key: jax.Array, params: Any) -> tuple[jax.Array, Any]:
+    def reset_env(
+        self, key: jax.Array, params: mountain_car.EnvParams
+    ) -> tuple[jax.Array, mountain_car.EnvState]:
         low = jnp.array([params.min_position, -params.max_speed])
         high = jnp.array([params.goal_position, params.max_speed])
         obs = jax.random.uniform(key, (2,), minval=low, maxval=high)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
+from numpy.typing import ArrayLike
 
 from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
@@ -37,14 +38,26 @@ class FiniteMDP(environment.Environment):
         start: the first state, or the probability of each.
         terminal: the numbers of any terminal states. Their rows of `transitions` are ignored.
         name: what results call it.
+
+    Attributes:
+        transitions: p(s′|s, a), with all three axes.
+        rewards: r(s, a, s′), of the same shape.
+        start: the probability of starting in each state.
+        num_states: how many rows `transitions` has.
+
+    Examples:
+        >>> import jaxrl_fa as fa
+        >>> coin = fa.envs.FiniteMDP([[0.5, 0.5]], rewards=[1])  # each toss pays 1, and half end it
+        >>> fa.exact.Problem(coin, gamma=1).values.tolist()
+        [2.0]
     """
 
     def __init__(
         self,
-        transitions: Any,
-        rewards: Any,
-        start: Any = 0,
-        terminal: Any = (),
+        transitions: ArrayLike,
+        rewards: ArrayLike,
+        start: ArrayLike = 0,
+        terminal: ArrayLike = (),
         name: str = "FiniteMDP",
     ) -> None:
         if np.prod(np.shape(transitions) if hasattr(transitions, "shape") else 0) > MAX_ENTRIES:
@@ -107,18 +120,18 @@ class FiniteMDP(environment.Environment):
     def num_actions(self) -> int:
         return self.transitions.shape[1]
 
-    def action_space(self, params: Any = None) -> spaces.Discrete:
+    def action_space(self, params: NoTimeLimit | None = None) -> spaces.Discrete:
         return spaces.Discrete(self.num_actions)
 
-    def observation_space(self, params: Any = None) -> spaces.Discrete:
+    def observation_space(self, params: NoTimeLimit | None = None) -> spaces.Discrete:
         return spaces.Discrete(self.num_states)
 
-    def reset_env(self, key: jax.Array, params: Any) -> tuple[jax.Array, FiniteState]:
+    def reset_env(self, key: jax.Array, params: NoTimeLimit) -> tuple[jax.Array, FiniteState]:
         state = _entry(self._first.outcomes, self._first.draw(key, jnp.int32(0)))
         return state, FiniteState(time=jnp.int32(0), state=state)
 
     def step_env(
-        self, key: jax.Array, state: FiniteState, action: Any, params: Any
+        self, key: jax.Array, state: FiniteState, action: jax.Array, params: NoTimeLimit
     ) -> tuple[Any, ...]:
         row = state.state * self.num_actions + jnp.asarray(action, jnp.int32)
         entry = self._next.draw(key, jnp.clip(row, 0, len(self._rewards) - 1))
@@ -126,10 +139,12 @@ class FiniteMDP(environment.Environment):
         state = FiniteState(time=state.time + 1, state=successor)
         return successor, state, _entry(self._rewards, entry), self.is_terminated(state, params), {}
 
-    def is_terminated(self, state: FiniteState, params: Any) -> jax.Array:
+    def is_terminated(self, state: FiniteState, params: NoTimeLimit) -> jax.Array:
         return _entry(self.is_terminal_state, state.state)
 
-    def get_obs(self, state: FiniteState, params: Any = None, key: Any = None) -> jax.Array:
+    def get_obs(
+        self, state: FiniteState, params: NoTimeLimit | None = None, key: jax.Array | None = None
+    ) -> jax.Array:
         return state.state
 
 
