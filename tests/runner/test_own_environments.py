@@ -10,7 +10,7 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, q_learning
-from jaxrl_fa.envs.base import Outcome
+from jaxrl_fa.envs import Outcome
 from tests.support import configure, sweep
 
 
