@@ -1,4 +1,4 @@
-"""Playing an environment with a fixed policy."""
+"""Playing an environment without learning."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,24 +6,42 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
-from jaxrl_fa.envs.base import Env
-from jaxrl_fa.envs.policy import FixedPolicy, fixed_policy
+from jaxrl_fa.envs.base import Env, EnvLike, Outcome
+from jaxrl_fa.envs.policy import FixedPolicy, PolicyLike, fixed_policy
 from jaxrl_fa.envs.registry import make
+from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
 from jaxrl_fa.transition import Obs, Transition
 
 STEP_LIMIT = 100_000
 
-Choose = Callable[[jax.Array, Obs], jax.Array]
 Faults = dict[str, jax.Array]
+
+
+class Player(NamedTuple):
+    """Whatever chooses the actions of an episode. Its memory is None unless it has `observe`.
+
+    Attributes:
+        choose: `choose(memory, key, obs)` gives an action.
+        faults: `faults(obs, action)` says what can be wrong there, and whether it is.
+        observe: `observe(memory, transition)` gives the memory after a step.
+    """
+
+    choose: Callable[[Any, jax.Array, Obs], jax.Array]
+    faults: Callable[[Obs, jax.Array], Faults]
+    observe: Callable[[Any, Transition], Any] | None = None
+
+    def remember(self, memory: Any, obs: Obs, action: jax.Array, out: Outcome) -> Any:
+        """The memory after `action` at `obs` led to `out`."""
+        return self.observe(memory, transition_of(obs, action, out)) if self.observe else None
 
 
 class _Episode(NamedTuple):
     env_state: Any
     obs: Obs
+    memory: Any
     steps: jax.Array
     discount: jax.Array
     rewards: Sum
@@ -33,11 +51,12 @@ class _Episode(NamedTuple):
 
 def play_out(
     env: Env,
-    choose: Choose,
-    faults_of: Callable[[Obs, jax.Array], Faults],
+    player: Player,
     key: jax.Array,
     start: tuple[Any, Obs],
     step_limit: int,
+    *,
+    memory: Any = None,
     gamma: float = 1.0,
     as_target: bool = False,
 ) -> tuple[jax.Array, Faults]:
@@ -47,32 +66,41 @@ def play_out(
     early once the discount is below a millionth.
 
     Args:
-        faults_of: what can be wrong with an observation and the action chosen there.
-        as_target: give the return that learners estimate, which ends at a lost life and runs past
-            a time limit. It is NaN if the environment resets itself there.
+        memory: the player's, at the start.
+        as_target: give the return that learners estimate, which takes the environment's discount,
+            ends at a lost life and runs past a time limit. It is NaN if the environment resets
+            itself there.
     """
     act_key, step_key = jax.random.split(key)
 
+    def faults_of(obs: Obs, action: jax.Array, factor: jax.Array | float | None) -> Faults:
+        if not as_target:
+            return player.faults(obs, action)
+        is_outside = jnp.array(factor is not None and jnp.clip(factor, 0, 1) != factor)
+        fault = f"{env.name} gave a discount that is not between 0 and 1"
+        return player.faults(obs, action) | {fault: is_outside}
+
     def turn(now: _Episode) -> _Episode:
-        action = choose(nth_key(act_key, now.steps), now.obs)
+        action = player.choose(now.memory, nth_key(act_key, now.steps), now.obs)
         out = env.step(nth_key(step_key, now.steps), now.env_state, action)
         reward = out.reward
         if as_target and env.resets_itself:
             reward = jnp.where(out.truncated & ~out.terminated, jnp.nan, reward)
         rewards, discount = now.rewards.add(now.discount * reward), now.discount * gamma
+        if as_target and out.discount is not None:
+            discount *= out.discount
         ended = out.terminated | (out.lost_life if as_target else out.truncated) | (discount < 1e-6)
-        return _Episode(
-            out.state, out.obs, now.steps + 1, discount, rewards, ended, faults_of(now.obs, action)
-        )
+        memory, steps = player.remember(now.memory, now.obs, action, out), now.steps + 1
+        faults = faults_of(now.obs, action, out.discount)
+        return _Episode(out.state, out.obs, memory, steps, discount, rewards, ended, faults)
 
     def is_sound(now: _Episode) -> jax.Array:
         return ~jnp.array(list(now.faults.values()), bool).any()
 
     no = jnp.zeros((), bool)
-    faults = jax.eval_shape(lambda: faults_of(start[1], choose(key, start[1])))
-    first = _Episode(
-        *start, jnp.zeros((), jnp.int32), jnp.ones(()), Sum.zeros(), no, dict.fromkeys(faults, no)
-    )
+    faults = jax.eval_shape(lambda: faults_of(start[1], player.choose(memory, key, start[1]), None))
+    steps, faults = jnp.zeros((), jnp.int32), dict.fromkeys(faults, no)
+    first = _Episode(*start, memory, steps, jnp.ones(()), Sum.zeros(), no, faults)
     last = jax.lax.while_loop(
         lambda now: ~now.ended & is_sound(now) & (now.steps < step_limit), turn, first
     )
@@ -93,30 +121,23 @@ def trajectory(
     reset_key, act_key, step_key, restart_key = jax.random.split(key, 4)
 
     def step(t: jax.Array, carry: Any) -> Any:
-        (env_state, obs), faults, _ = carry
+        (env_state, obs, _), faults, _ = carry
         action = policy.sample(nth_key(act_key, t), obs)
         out = env.step(nth_key(step_key, t), env_state, action)
-        transition = Transition(
-            obs=obs,
-            action=action,
-            reward=out.reward,
-            next_obs=out.obs,
-            terminated=out.terminated | out.lost_life,
-            truncated=out.truncated,
+        position = restart_if(
+            has_ended(out), env, lambda: nth_key(restart_key, t), Position(out.state, out.obs)
         )
-        restart = lambda now: env.restart(nth_key(restart_key, t), now[0])  # noqa: E731
-        position = xla.when(out.terminated | out.truncated, restart, (out.state, out.obs))
         faults = {
             fault: found | faults[fault] for fault, found in policy.faults(obs, action).items()
         }
-        return position, faults, (env_state, transition)
+        return position, faults, (env_state, transition_of(obs, action, out))
 
     def stretch(carry: Any, first: jax.Array) -> Any:
         carry = jax.lax.fori_loop(0, every, lambda i, carry: step(first + i, carry), carry)
         return carry, carry[2]
 
-    start = env.reset(reset_key)
-    _, faults, example = step(jnp.int32(-1), (start, policy.faults(start[1]), None))
+    start = Position(*env.reset(reset_key))
+    _, faults, example = step(jnp.int32(-1), (start, policy.faults(start.obs), None))
     (_, faults, _), kept = jax.lax.scan(
         stretch, (start, faults, example), every * jnp.arange(steps)
     )
@@ -124,10 +145,24 @@ def trajectory(
     return kept
 
 
-def collect(env: Any, key: jax.Array, steps: int, policy: Any = "uniform") -> Transition:
-    """A data set: `steps` consecutive transitions of a fixed policy, stacked along a first axis.
+def collect(env: EnvLike, key: jax.Array, steps: int, policy: PolicyLike = "uniform") -> Transition:
+    """A data set of consecutive transitions under a fixed policy. Episodes restart as they end.
 
-    `policy` takes the same forms as in `fa.sweep`. Episodes restart as they end.
+    Args:
+        env: what `fa.envs.make` returns or accepts.
+        key: the source of all randomness.
+        steps: how many transitions.
+        policy: in any of the forms of `fa.envs.PolicyLike`.
+
+    Returns:
+        One `Transition` whose fields have a first axis of length `steps`. It has the environment's
+        `discount` and `extras`, if there are any, and no `next_action` or `ratio`.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> data = fa.collect("MountainCar-v0", jax.random.key(0), 3, policy=lambda obs: 2)
+        >>> data.obs.shape, data.action.tolist(), data.reward.tolist()
+        ((3, 2), [2, 2, 2], [-1.0, -1.0, -1.0])
     """
     env = make(env)
     steps = checks.count("steps", steps)

@@ -7,6 +7,7 @@ import jax
 from jax.interpreters import partial_eval
 
 from jaxrl_fa.envs.base import Env, Outcome
+from jaxrl_fa.envs.stepping import Position, has_ended, restart_if
 from jaxrl_fa.transition import Obs
 
 Sample = Callable[[jax.Array], jax.Array]
@@ -15,18 +16,14 @@ Sample = Callable[[jax.Array], jax.Array]
 def random_play(env: Env, sample: Sample, key: jax.Array, steps: int) -> tuple[Obs, Outcome]:
     """The observation before each of some random actions, and each outcome less its state."""
 
-    def turn(now: tuple[Any, Obs], key: jax.Array) -> tuple[tuple[Any, Obs], tuple[Obs, Outcome]]:
+    def turn(now: Position, key: jax.Array) -> tuple[Position, tuple[Obs, Outcome]]:
         act_key, step_key, restart_key = jax.random.split(key, 3)
-        out = env.step(step_key, now[0], sample(act_key))
-        after = jax.lax.cond(
-            out.terminated | out.truncated,
-            lambda: env.restart(restart_key, out.state),
-            lambda: (out.state, out.obs),
-        )
-        return after, (now[1], out._replace(state=None))
+        out = env.step(step_key, now.env_state, sample(act_key))
+        after = restart_if(has_ended(out), env, lambda: restart_key, Position(out.state, out.obs))
+        return after, (now.obs, out._replace(state=None))
 
     keys = jax.random.split(key, 1 + steps)
-    return jax.lax.scan(turn, env.reset(keys[0]), keys[1:])[1]
+    return jax.lax.scan(turn, Position(*env.reset(keys[0])), keys[1:])[1]
 
 
 def run_now(function: Callable[[jax.Array], Any]) -> Any:

@@ -8,14 +8,17 @@ import jax.numpy as jnp
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.envs.policy import fixed_policy
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
+from jaxrl_fa.runner.loop.memory import observer_of
+from jaxrl_fa.transition import Obs, Transition
 
 
 class Behaviour:
     """The source of a run's actions, and of the ratios that go with them."""
 
-    def __init__(self, learner: Any, env: Env, policy: Any, behaviour: Any) -> None:
+    def __init__(
+        self, learner: Any, env: Env, policy: PolicyLike | None, behaviour: PolicyLike | None
+    ) -> None:
         self.learner, self.target, self.acting = learner, None, None
         if protocols.is_controller(learner):
             if policy is not None or behaviour is not None:
@@ -36,6 +39,13 @@ class Behaviour:
         action = self.acting.sample(key, obs) if self.acting else self.learner.act(state, key, obs)
         action = jnp.asarray(action)
         return action.astype(float if jnp.issubdtype(action.dtype, jnp.floating) else jnp.int32)
+
+    def next_action(self, state: Any, key: jax.Array, transition: Transition) -> jax.Array:
+        """A′, chosen before the state has learnt from the transition but after it has seen it."""
+        if observe := observer_of(self.learner):
+            # A′ belongs to this episode even if it is cut here, so the memory must not be cleared.
+            state = observe(state, transition.replace(truncated=jnp.zeros((), bool)))
+        return self.act(state, key, transition.next_obs)
 
     def ratio(self, obs: Obs, action: jax.Array) -> jax.Array | None:
         """ρ = π(A|S) / b(A|S); None for control."""

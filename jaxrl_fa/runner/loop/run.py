@@ -1,6 +1,7 @@
 """One run: how it starts, takes a step, and is summed up at a point of its learning curve."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,12 +14,15 @@ from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
-from jaxrl_fa.envs.base import Env
+from jaxrl_fa.envs.base import Env, Outcome
+from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
 from jaxrl_fa.learner import BaseState, checked_by_caller
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state
-from jaxrl_fa.transition import Obs, Transition, for_jax
+from jaxrl_fa.runner.loop.measures import variables
+from jaxrl_fa.runner.loop.memory import check_one_env
+from jaxrl_fa.transition import Obs, Transition
 
 
 class Keys(NamedTuple):
@@ -63,7 +67,7 @@ class Run(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """Everything that the runs of a sweep have in common. `looks_ahead`: `update` needs A′."""
+    """Everything that the runs of a sweep have in common."""
 
     learner: Any
     env: Env
@@ -71,7 +75,7 @@ class Experiment:
     measure: Mapping[str, Callable[..., Any]]
     track: Mapping[str, Callable[[Any, Transition], Any]]
     by_episodes: bool
-    looks_ahead: bool
+    needs_next_action: bool
 
     def start(self, config: Any, seed: jax.Array) -> Run:
         """A run before its first step."""
@@ -81,6 +85,7 @@ class Experiment:
             raise checks.InputError(
                 "with num_envs above 1 episodes overlap: use steps=, not episodes="
             )
+        check_one_env(self.learner, config)
         init_key, *streams = jax.random.split(jax.random.key(seed, impl="threefry2x32"), 6)
         keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
 
@@ -93,8 +98,12 @@ class Experiment:
             shape, lambda t, o: self.behaviour.act(state, nth_key(keys.first_act, t), o)
         )(before, obs)
 
-        tracked, faults = jax.eval_shape(
-            self._inspect, state, self._example(*_one_env(shape, (obs, action)))
+        _, _, tracked, faults = jax.eval_shape(
+            lambda *args: self._interact(*args),  # a new function, so JAX reuses no earlier trace
+            state,
+            keys,
+            zero,
+            *_one_env(shape, (env_state, obs, action)),
         )
         return Run(
             state=state,
@@ -127,22 +136,7 @@ class Experiment:
         shape, keys, act = run.episode_length.shape, run.keys, self.behaviour.act
         clock = _clock(run.steps, shape)
 
-        def interact(t: jax.Array, env_state: Any, obs: Obs, action: jax.Array) -> Any:
-            out = self.env.step(nth_key(keys.step, t), env_state, action)
-            transition = Transition(
-                obs=for_jax(obs),  # a tuple is joined here, before it has an axis of environments
-                action=action,
-                reward=out.reward,
-                next_obs=for_jax(out.obs),
-                next_action=act(run.state, nth_key(keys.act, t), out.obs)
-                if self.looks_ahead
-                else None,
-                terminated=out.terminated | out.lost_life,
-                truncated=out.truncated,
-                ratio=self.behaviour.ratio(obs, action),
-            )
-            return out, transition, *self._inspect(run.state, transition)
-
+        interact = functools.partial(self._interact, run.state, keys)
         out, transition, tracked, faults = _each_env(shape, interact)(
             clock, run.env_state, run.obs, run.action
         )
@@ -155,25 +149,19 @@ class Experiment:
                 "@fa.learner.update_rule"
             )
 
-        def carry_on(t: jax.Array, ended: jax.Array, env_state: Any, obs: Obs, action: Any) -> Any:
-            def restart(now: tuple[Any, Obs, Any]) -> tuple[Any, Obs, Any]:
-                env_state, obs = self.env.restart(nth_key(keys.restart, t), now[0])
-                return (
-                    env_state,
-                    obs,
-                    act(state, nth_key(keys.first_act, t), obs) if self.looks_ahead else None,
-                )
+        def carry_on(t: jax.Array, ended: jax.Array, now: Position) -> Position:
+            def first_action(obs: Obs) -> jax.Array:
+                return act(state, nth_key(keys.first_act, t), obs)
 
-            env_state, obs, action = xla.when(ended, restart, (env_state, obs, action))
-            return (
-                env_state,
-                obs,
-                action if self.looks_ahead else act(state, nth_key(keys.act, t), obs),
-            )
+            key = functools.partial(nth_key, keys.restart, t)
+            if self.needs_next_action:  # A′ is taken, unless the episode has ended
+                return restart_if(ended, self.env, key, now, first_action)
+            now = restart_if(ended, self.env, key, now)
+            return now._replace(action=act(state, nth_key(keys.act, t), now.obs))
 
-        ended = out.terminated | out.truncated
+        ended = has_ended(out)
         env_state, obs, action = _each_env(shape, carry_on)(
-            clock, ended, out.state, out.obs, transition.next_action
+            clock, ended, Position(out.state, out.obs, transition.next_action)
         )
         run = run.replace(
             state=state,
@@ -195,9 +183,11 @@ class Experiment:
         if tally.ended and run.previous:
             point |= tally.ended.means(tally.lengths)
             point |= run.previous.means(run.episode_return.total, run.episode_length)
+        measured = {}
         for name, function in self.measure.items():
             extra = {"key": key} if "key" in inspect.signature(function).parameters else {}
-            point[name] = _as_numbers(f"measure {name!r}", function(run.state, **extra))
+            measured[name] = function(run.state, **extra)
+        point |= variables("measure", measured, taken=point)
         return {name: value.astype(float) for name, value in point.items()}
 
     def values_are_finite(self, run: Run) -> jax.Array:
@@ -205,28 +195,22 @@ class Experiment:
         obs = _one_env(run.episode_length.shape, run.obs)
         return jnp.isfinite(jnp.max(self.learner.predict(run.state, obs)))
 
-    def _example(self, obs: Obs, action: jax.Array) -> Transition:
-        return Transition(
-            obs=obs,
-            action=action,
-            reward=jnp.zeros(()),
-            next_obs=obs,
-            next_action=action if self.looks_ahead else None,
-            terminated=jnp.zeros((), bool),
-            truncated=jnp.zeros((), bool),
-            ratio=self.behaviour.ratio(obs, action),
+    def _interact(
+        self, state: Any, keys: Keys, t: jax.Array, env_state: Any, obs: Obs, action: jax.Array
+    ) -> tuple[Outcome, Transition, dict[str, jax.Array], dict[str, jax.Array]]:
+        """Step one environment: its outcome, and the transition with its tracked values and faults."""
+        out = self.env.step(nth_key(keys.step, t), env_state, action)
+        transition = transition_of(obs, action, out).replace(
+            ratio=self.behaviour.ratio(obs, action)
         )
-
-    def _inspect(self, state: Any, transition: Transition) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The tracked values of one transition, and its faults."""
-        tracked = {
-            name: _as_numbers(f"track {name!r}", function(state, transition))
-            for name, function in self.track.items()
-        }
+        if self.needs_next_action:
+            next_action = self.behaviour.next_action(state, nth_key(keys.act, t), transition)
+            transition = transition.replace(next_action=next_action)
+        tracked = variables("track", {name: f(state, transition) for name, f in self.track.items()})
         faults = (
             state.faults(transition) | state.own_faults() if isinstance(state, BaseState) else {}
         )
-        return tracked, faults | self.behaviour.faults(transition.obs, transition.action)
+        return out, transition, tracked, faults | self.behaviour.faults(obs, action)
 
 
 def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax.Array]) -> Run:
@@ -267,12 +251,3 @@ def _each_env(shape: tuple[int, ...], function: Callable[..., Any]) -> Callable[
 
 def _one_env(shape: tuple[int, ...], tree: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[0], tree) if shape else tree
-
-
-def _as_numbers(name: str, value: Any) -> jax.Array:
-    try:
-        return jnp.asarray(value, float)
-    except (TypeError, ValueError):
-        raise checks.InputError(
-            f"{name} must return a number or one array, not a {type(value).__name__}"
-        ) from None

@@ -1,0 +1,78 @@
+"""An agent's memory: the leaves of its state that its `observe` changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_fa._config import checks
+from jaxrl_fa._xla import jaxprs
+from jaxrl_fa.transition import Obs, Transition
+
+Observe = Callable[[Any, Transition], Any]
+Leaves = dict[int, jax.Array]
+"""Some leaves of a state, by their numbers."""
+
+
+def observer_of(learner: Any) -> Observe | None:
+    """A learner's `observe`, if it has one."""
+    return getattr(learner, "observe", None)
+
+
+def check_one_env(learner: Any, config: Any) -> None:
+    """Refuse one memory for several environments: `act` could not tell which of them asks."""
+    if observer_of(learner) and getattr(config, "num_envs", 1) > 1:
+        raise checks.InputError(
+            "a learner with observe has the memory of one episode, so it needs num_envs=1"
+        )
+
+
+class Memory:
+    """Lets episodes side by side each have a memory, and share the weights and the replay buffer.
+
+    Args:
+        example: the shapes of the transitions that will be observed.
+    """
+
+    def __init__(self, observe: Observe, state: Any, example: Transition) -> None:
+        traced = jax.jit(lambda state, t: observe(state, t)).trace(state, example)
+        _check_same_shapes(jax.eval_shape(lambda state: state, state), traced.out_info)
+        changed = [i for i, origin in enumerate(jaxprs.origins(traced.jaxpr.jaxpr)) if origin != i]
+
+        def after(state: Any, transition: Transition) -> Leaves:
+            leaves = jax.tree.leaves(observe(state, transition))
+            return {i: jnp.asarray(leaves[i]) for i in changed}
+
+        # Compiled, so that even a call outside `jit` never hands back copies of the other leaves.
+        self._after, self._example = jax.jit(after), example
+
+    def cleared(self, state: Any, obs: Obs) -> Leaves:
+        """The memory that an episode starts with, which is what the end of any episode leaves."""
+        blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), self._example)
+        return self._after(state, blank.replace(obs=obs, next_obs=obs, terminated=jnp.array(True)))
+
+    def advanced(self, state: Any, memory: Leaves, transition: Transition) -> Leaves:
+        """`memory` after a transition."""
+        return self._after(with_memory(state, memory), transition)
+
+
+def with_memory(state: Any, memory: Leaves | None) -> Any:
+    """`state` with this memory in place of its own."""
+    if memory is None:
+        return state
+    leaves, structure = jax.tree.flatten(state)
+    return jax.tree.unflatten(structure, [memory.get(i, leaf) for i, leaf in enumerate(leaves)])
+
+
+def _check_same_shapes(before: Any, after: Any) -> None:
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
+        raise checks.InputError("observe must return a state of the structure that it is given")
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise checks.InputError(
+                f"observe turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "
+                f"into {new.dtype}{list(new.shape)}; it must keep what init gives"
+            )
