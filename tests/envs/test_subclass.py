@@ -113,3 +113,16 @@ class NoActions(fa.envs.Env):
 def test_refusals(env, message):
     with pytest.raises(fa.InputError, match=message):
         jax.eval_shape(lambda: fa.collect(env, KEY, 1))
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_a_state_may_hold_a_key_and_python_numbers(x64):
+    def step(self, key, state, action):
+        state = {"key": jax.random.fold_in(state["key"], 1), "n": state["n"] + action, "x": 1}
+        return Outcome(state, [state["n"], 0.5], 0, False)
+
+    start = {"key": KEY, "n": 0, "x": 0.0}
+    env = variant(reset=lambda self, key: (start, [0.0, 0.0]), step=step, max_steps=2)
+    with jax.enable_x64(x64):
+        obs = jax.eval_shape(lambda: fa.collect(env, KEY, 3)).obs
+    assert (obs.shape, obs.dtype) == ((3, 2), np.float64 if x64 else np.float32)

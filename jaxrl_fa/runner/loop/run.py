@@ -16,7 +16,8 @@ from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
-from jaxrl_fa.learner import BaseState, checked_by_caller
+from jaxrl_fa.learner import BaseState
+from jaxrl_fa.learner.interface import checked_by_caller
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state
