@@ -15,7 +15,7 @@ from jaxrl_fa._numerics import linear_systems
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features import FeatureMap, matrix
 from jaxrl_fa.returns import Steps
-from jaxrl_fa.schedules import Schedule
+from jaxrl_fa.schedules import StepFunction
 from jaxrl_fa.step_rules.optimizers import OptimizerLike
 from jaxrl_fa.transition import Obs, as_arrays, for_jax
 from jaxrl_fa.vectors import Vector
@@ -46,7 +46,7 @@ def sgd(
     observations: Obs,
     values: Steps,
     *,
-    step_size: float | Schedule = 0.01,
+    step_size: float | StepFunction = 0.01,
     optimizer: OptimizerLike = "sgd",
     batch_size: int = 32,
     epochs: int = 100,

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import LEAF, Settings
 from jaxrl_fa._numerics import randomness
-from jaxrl_fa.schedules import Schedule, or_schedule, value_at
+from jaxrl_fa.schedules import StepFunction, or_schedule, value_at
 from jaxrl_fa.transition import Memory, Obs, Transition
 
 __all__ = ["EpsilonGreedy", "Exploration", "Situation", "Softmax", "expectation", "is_greedy"]
@@ -89,7 +89,7 @@ class EpsilonGreedy(Settings, Exploration):
         [0.25, 0.75, 0.0]
     """
 
-    epsilon: Annotated[float | Schedule, or_schedule(checks.fraction), LEAF] = 0.1
+    epsilon: Annotated[float | StepFunction, or_schedule(checks.fraction), LEAF] = 0.1
 
     def probabilities(self, q: jax.Array, now: Situation) -> jax.Array:
         return epsilon_greedy_probabilities(q, value_at(self.epsilon, now.step))
@@ -112,7 +112,7 @@ class Softmax(Settings, Exploration):
         True
     """
 
-    temperature: Annotated[float | Schedule, or_schedule(checks.non_negative), LEAF] = 1.0
+    temperature: Annotated[float | StepFunction, or_schedule(checks.non_negative), LEAF] = 1.0
 
     def probabilities(self, q: jax.Array, now: Situation) -> jax.Array:
         temperature = value_at(self.temperature, now.step)

@@ -13,17 +13,17 @@ from jaxrl_fa._config.pytrees import optional
 from jaxrl_fa._config.settings import LEAF, Settings, part
 from jaxrl_fa.approximators import base as approximators
 from jaxrl_fa.policies import Exploration
-from jaxrl_fa.schedules import Schedule, or_schedule
+from jaxrl_fa.schedules import StepFunction, or_schedule
 from jaxrl_fa.step_rules import StepRule, optimizers
 from jaxrl_fa.transition import Obs
 
 Gamma = Annotated[float, checks.fraction, LEAF, "γ, the discount."]
 Lambda = Annotated[float, checks.fraction, LEAF, "λ, from one-step TD at 0 to Monte Carlo at 1."]
 StepSize = Annotated[
-    float | Schedule, or_schedule(checks.non_negative), LEAF, "α, the learning rate."
+    float | StepFunction, or_schedule(checks.non_negative), LEAF, "α, the learning rate."
 ]
 Epsilon = Annotated[
-    float | Schedule, or_schedule(checks.fraction), LEAF, "ε, the chance of a random action."
+    float | StepFunction, or_schedule(checks.fraction), LEAF, "ε, the chance of a random action."
 ]
 NumEnvs = Annotated[int, checks.count, "Environments that each run steps side by side."]
 Regularization = Annotated[
@@ -62,8 +62,13 @@ class Config(Settings):
     @property
     def batch_shape(self) -> tuple[int, ...]:
         """The leading axes of the transitions that `update` takes."""
-        num_envs = getattr(self, "num_envs", 1)
-        return (num_envs,) if num_envs > 1 else ()
+        return batch_shape_of(self)
+
+
+def batch_shape_of(config: object) -> tuple[int, ...]:
+    """`Config.batch_shape`, for a config of any type."""
+    num_envs = getattr(config, "num_envs", 1)
+    return (num_envs,) if num_envs > 1 else ()
 
 
 class GradientConfig(Config):

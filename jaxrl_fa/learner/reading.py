@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa._config import checks
+from jaxrl_fa.learner.config import Config
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 
 NO_LEGAL_ACTION = "a state that is not terminal has no legal action"
@@ -52,7 +53,7 @@ def _as_action(config: Any, action: Any, batch: tuple[int, ...]) -> jax.Array:
     return action.reshape(shape) if action.size == np.prod(shape) else action
 
 
-def example(config: Any, obs: Obs) -> Transition:
+def example(config: Config, obs: Obs) -> Transition:
     """A transition with the shapes and types of those that `read` gives, for building buffers.
 
     Examples:

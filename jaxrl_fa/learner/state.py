@@ -185,7 +185,7 @@ class BaseState(Node, Generic[C]):
         q, policy = self.values(obs), policy or self.exploration
         return policies.expectation(q, policies.legal_probabilities(policy, q, self.situation(obs)))
 
-    def is_greedy(self, obs: Obs, action: Action) -> jax.Array:
+    def is_greedy(self: Any, obs: Obs, action: Action) -> jax.Array:
         """Whether no action has a higher value than `action`."""
         which = self.config.approximator.matches(action, self.num_actions)
         return (which & policies.is_greedy(self.redrawn(None).values(obs))).any()

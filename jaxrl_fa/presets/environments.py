@@ -11,6 +11,7 @@ import jax
 from jaxrl_fa import features, networks
 from jaxrl_fa.approximators import Approximator, Linear, Neural
 from jaxrl_fa.envs.games import game2048, tic_tac_toe
+from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.envs.tasks import textbook
 from jaxrl_fa.transition import Obs
 
@@ -63,8 +64,8 @@ class EnvPreset:
     game: Game | None = None
     network: Approximator = dataclasses.field(default_factory=lambda: Neural(networks.MLP()))
     has_linear_observations: bool = False
-    policy: Any = None
-    behaviour: Any = None
+    policy: PolicyLike | None = None
+    behaviour: PolicyLike | None = None
     sample: Sample = dataclasses.field(default_factory=Sample)
 
 

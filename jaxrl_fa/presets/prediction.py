@@ -4,11 +4,15 @@ from typing import Any
 
 from jaxrl_fa import envs, exact
 from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.presets import environments
 
 
 def prediction_arguments(
-    env: EnvLike, gamma: float, policy: Any = None, behaviour: Any = None
+    env: EnvLike,
+    gamma: float,
+    policy: PolicyLike | None = None,
+    behaviour: PolicyLike | None = None,
 ) -> dict[str, Any]:
     """The arguments of `fa.sweep` that set a prediction problem.
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,6 +13,7 @@ from rich.progress import Progress
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.execution.dispatch import Dispatcher
 from jaxrl_fa.runner.execution.team import Team, together
@@ -43,8 +43,8 @@ def sweep(
     grid: Mapping[str, object] | None = None,
     measure: Measures[S] | None = None,
     track: Tracks[S] | None = None,
-    policy: Any = None,
-    behaviour: Any = None,
+    policy: PolicyLike | None = None,
+    behaviour: PolicyLike | None = None,
     step_limit: float = STEP_LIMIT,
     out: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float | None = None,
@@ -173,8 +173,8 @@ def train(
     seed: int = 0,
     steps: float | None = None,
     episodes: float | None = None,
-    policy: Any = None,
-    behaviour: Any = None,
+    policy: PolicyLike | None = None,
+    behaviour: PolicyLike | None = None,
     step_limit: float = STEP_LIMIT,
     device: DeviceLike | None = None,
 ) -> S:
@@ -236,8 +236,8 @@ def compile_for(
     grid: Mapping[str, object] | None = None,
     measure: Measures[S] | None = None,
     track: Tracks[S] | None = None,
-    policy: Any = None,
-    behaviour: Any = None,
+    policy: PolicyLike | None = None,
+    behaviour: PolicyLike | None = None,
     step_limit: float = STEP_LIMIT,
 ) -> jax.stages.Compiled:
     """The compiled loop that `fa.sweep` would run on a device, for one block of its runs.

@@ -66,7 +66,6 @@ def test_linear_methods_refuse_networks_by_name(name):
     [
         (lambda: td0.Config(table(0), step_size=-0.1), "step_size must be 0 or more"),
         (lambda: td0.Config(table(0), step_size=[0.1, 0.2]), "step_size must be one number"),
-        (lambda: td0.Config(table(0), step_size=optax.constant_schedule(1)), "fa.schedules"),
         (lambda: td0.Config(table(0), gamma=float("nan")), "gamma must be finite"),
         (lambda: td0.Config(table(0), optimizer=optax.adam(1e-3)), r"not optax.adam\(1e-3\)"),
         (lambda: td0.Config(IDENTITY), "approximator must be"),

@@ -1,5 +1,6 @@
 """Each part equals an oracle, and every learner either takes a part or refuses it by name."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -303,3 +304,57 @@ def test_a_learner_of_ones_own_has_its_name_in_the_results():
     mine = fa.learner.ForControl("Mine", q_learning.update)
     config = q_learning.Config(fa.Linear(fa.features.Identity()))
     assert sweep(mine, config, "CartPole-v1", steps=2).learner == "Mine"
+
+
+class Dropping(nn.Module):
+    """Each of its two inputs is doubled or dropped."""
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dropout(0.5, deterministic=False)(x)
+
+
+@pytest.mark.parametrize("name", ["sarsa", "q-lambda", "dqn", "pqn", "fitted-q"])
+def test_noise_is_drawn_anew_to_act_and_to_learn_and_is_off_in_predict(name):
+    learner, obs = LEARNERS[name], np.array([1.0, -1.0])
+    sizes = {"batch_size": 1} if "batch_size" in fields(learner) else {}
+    config = configure(learner, fa.Neural(Dropping()), epsilon=0, **sizes)
+    state = start(learner, config, obs, num_actions=2)
+    head = {"kernel": jnp.array([[1.0, 0], [0, -1.5]]), "bias": jnp.array([0.1, 0])}
+    state = state.replace(params=state.params | {"head": head})
+    assert learner.predict(state, obs).tolist() == pytest.approx([1.1, 1.5])
+    # Action 1 is the better one unless its input is dropped.
+    assert learner.act(state, KEY, np.tile(obs, (4000, 1))).mean() == pytest.approx(0.5, abs=0.03)
+
+    transition = step(obs, 9.0, obs, "terminated")
+    transition = stack([transition]) if name in BATCH else transition
+
+    def learn_from(key):
+        fresh = learner.init(config, key, obs, num_actions=2).replace(params=state.params)
+        return learner.update(fresh, transition).params
+
+    learnt = jax.jit(jax.vmap(learn_from))(jax.random.split(KEY, 400))
+    has_moved = learnt["head"]["kernel"][:, 0, 0] != 1
+    assert has_moved.mean() == pytest.approx(0.5, abs=0.1)
+
+
+class Fading(fa.envs.Env):
+    """One state that pays 1 for ever, under a discount of ½."""
+
+    num_actions = 1
+
+    def reset(self, key):
+        return (), jnp.zeros((), jnp.int32)
+
+    def step(self, key, state, action):
+        return fa.envs.Outcome(state, jnp.zeros((), jnp.int32), 1.0, False, False, discount=0.5)
+
+
+@pytest.mark.parametrize("name", ["td-lambda", "dqn", "lspi"])
+def test_an_environments_discount_reaches_the_learner(name):
+    learner = LEARNERS[name]
+    own = {"step_size": 0.3, "variable_discount": True}
+    settings = {field: value for field, value in own.items() if field in fields(learner)}
+    config = configure(learner, fa.Linear(fa.features.OneHot(1)), gamma=0.8, **settings)
+    state = fa.train(learner, config, Fading(), steps=200)
+    assert learner.predict(state, 0).item() == pytest.approx(1 / (1 - 0.8 * 0.5), abs=1e-3)

@@ -8,6 +8,7 @@ import jax
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import learner as learners
 from jaxrl_fa import protocols
+from jaxrl_fa._config import checks
 from jaxrl_fa.replay import Ring
 from jaxrl_fa.transition import Obs, Transition
 
@@ -25,6 +26,8 @@ def online(learner: Any) -> Any:
     """`learner` if it takes single transitions; otherwise one that gathers data for it by turns."""
     if not protocols.is_batch(learner):
         return learner
+    if getattr(learner, "observe", None):
+        raise checks.InputError("a batch learner cannot have observe, since its data has no order")
 
     def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:
         inner = learner.init(config, key, obs, num_actions)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
 from jaxrl_fa.learner import BaseState
+from jaxrl_fa.learner.config import batch_shape_of
 from jaxrl_fa.learner.interface import checked_by_caller
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
@@ -80,8 +82,7 @@ class Experiment:
 
     def start(self, config: Any, seed: jax.Array) -> Run:
         """A run before its first step."""
-        num_envs = getattr(config, "num_envs", 1)
-        shape = (num_envs,) if num_envs > 1 else ()
+        shape = batch_shape_of(config)
         if shape and self.by_episodes:
             raise checks.InputError(
                 "with num_envs above 1 episodes overlap: use steps=, not episodes="
@@ -90,7 +91,7 @@ class Experiment:
         init_key, *streams = jax.random.split(jax.random.key(seed, impl="threefry2x32"), 6)
         keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
 
-        before = _clock(zero, shape) - num_envs
+        before = _clock(zero, shape) - math.prod(shape)
         env_state, obs = _each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(
             before
         )

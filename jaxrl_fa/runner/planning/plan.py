@@ -12,6 +12,7 @@ import numpy as np
 from jaxrl_fa import envs, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.loop import batches, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
@@ -59,8 +60,8 @@ class Plan:
         grid: Mapping[str, object] | None = None,
         measure: Measures[S] | None = None,
         track: Tracks[S] | None = None,
-        policy: Any = None,
-        behaviour: Any = None,
+        policy: PolicyLike | None = None,
+        behaviour: PolicyLike | None = None,
         device: devices.DeviceLike | None = None,
     ) -> None:
         check_learner(learner, config)
@@ -79,14 +80,19 @@ class Plan:
 
         learner = batches.online(learner)
         acting = Behaviour(learner, self.env, policy, behaviour)
-        by_episodes, looks_ahead = budget.axis == "episode", needs_next_action(learner, config)
-        experiment = Experiment(learner, self.env, acting, measure, track, by_episodes, looks_ahead)
+        by_episodes, needs_next = budget.axis == "episode", needs_next_action(learner, config)
+        experiment = Experiment(learner, self.env, acting, measure, track, by_episodes, needs_next)
         self.programs = [
             (Program(experiment, [self.grid.configs[i] for i in settings]), np.array(settings))
             for settings in self.grid.groups()
         ]
         self.point = self.programs[0][0].point
+        _check_names([*self.grid.coordinates, *self.point])
         for program, _ in self.programs:
+            if differing := program.point.keys() ^ self.point.keys():
+                raise checks.InputError(
+                    f"{min(differing)!r} must be given at every setting of the grid, or at none"
+                )
             for name, value in self.point.items():
                 if value.shape != program.point[name].shape:
                     raise checks.InputError(
