@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import subprocess
 import sys
 import types
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -163,3 +164,8 @@ def test_the_walk_reaches_every_kind_of_name():
 def test_what_counts_as_any(annotation, expected):
     scope = {"Any": Any, "Obs": Any, "Alias": Annotated[Any | None, "help"]}
     assert is_any(ast.parse(annotation, mode="eval").body, scope) == expected
+
+
+def test_a_module_of_environments_can_be_the_first_import():
+    program = "from jaxrl_fa.envs import textbook, game2048, tic_tac_toe"
+    subprocess.run([sys.executable, "-c", program], check=True)
