@@ -122,8 +122,8 @@ def _with_gamma(state: S, gamma: jax.Array) -> S:
 
 def _explored(state: S, t: Transition, before: S) -> S:
     """The state once its exploration has observed the transition, or each of a batch."""
-    memory = state.exploration_state
-    if memory is None or memory is not before.exploration_state:  # a rule may call another
+    memory = before.exploration_state  # a rule may have called another, which observed too
+    if memory is None:
         return state
     observe = state.exploration.observe
     memory = xla.fold(observe, memory, t) if t.reward.ndim else observe(memory, t)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxrl_fa as fa
-from jaxrl_fa.control import dqn, expected_sarsa, fitted_q, q_learning, sarsa
+from jaxrl_fa.control import dqn, expected_sarsa, fitted_q, pqn, q_learning, sarsa
 from jaxrl_fa.prediction import td0, td_lambda
 from tests import oracles
 from tests.learners import parts
@@ -188,7 +188,7 @@ def test_an_exploration_cannot_take_an_illegal_action_or_hide_bad_probabilities(
 
 
 @pytest.mark.parametrize(
-    ("learner", "settings"), [(sarsa, {}), (dqn, {"num_envs": 4}), (fitted_q, {})]
+    ("learner", "settings"), [(sarsa, {}), (pqn, {"num_envs": 4}), (fitted_q, {})]
 )
 def test_an_exploration_observes_each_transition_once_and_is_open_to_a_grid(learner, settings):
     table = fa.Linear(fa.features.Identity())

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._xla import jaxprs
+from jaxrl_fa.runner.loop.learners import check_stable
 from jaxrl_fa.transition import Obs, Transition
 
 Observe = Callable[[Any, Transition], Any]
@@ -37,7 +38,7 @@ class Memory:
 
     def __init__(self, observe: Observe, state: Any, example: Transition) -> None:
         traced = jax.jit(lambda state, t: observe(state, t)).trace(state, example)
-        _check_same_shapes(jax.eval_shape(lambda state: state, state), traced.out_info)
+        check_stable("observe", jax.eval_shape(lambda state: state, state), traced.out_info)
         changed = [i for i, origin in enumerate(jaxprs.origins(traced.jaxpr.jaxpr)) if origin != i]
 
         def after(state: Any, transition: Transition) -> Leaves:
@@ -63,16 +64,3 @@ def with_memory(state: Any, memory: Leaves | None) -> Any:
         return state
     leaves, structure = jax.tree.flatten(state)
     return jax.tree.unflatten(structure, [memory.get(i, leaf) for i, leaf in enumerate(leaves)])
-
-
-def _check_same_shapes(before: Any, after: Any) -> None:
-    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
-        raise checks.InputError("observe must return a state of the structure that it is given")
-    for (path, old), new in zip(
-        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
-    ):
-        if (old.shape, old.dtype) != (new.shape, new.dtype):
-            raise checks.InputError(
-                f"observe turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "
-                f"into {new.dtype}{list(new.shape)}; it must keep what init gives"
-            )

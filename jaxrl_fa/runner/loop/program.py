@@ -60,7 +60,7 @@ class Program:
         started = self.start.trace([as_number(n) for n in numbers], np.uint32(0))
         self.run: Run = started.out_info
         stepped, summarised = self.step.trace(self.run), self.summarise.trace(self.run)
-        check_stable(self.run.state, stepped.out_info.state)
+        check_stable("update", self.run.state, stepped.out_info.state)
         self.point: dict[str, Any] = summarised.out_info
         traces = started, stepped, summarised, self.values_are_finite.trace(self.run)
         self.fingerprint = jaxprs.fingerprint(*(traced.jaxpr for traced in traces))

@@ -42,7 +42,7 @@ def probes_of(plan: Plan) -> list[dict[str, Any]]:
 
 
 def matching(record: dict[str, Any], numbers: list[int], now: list[float]) -> list[int]:
-    """Those of some settings in a record that have this probe. Format 1 has none, so all its do."""
+    """Those of some settings in a record that have this probe. Format 1 saved none to compare."""
     unlike = {
         number
         for saved in record.get("probes", ())
