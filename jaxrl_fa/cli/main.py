@@ -35,7 +35,7 @@ def demo(out: Path = Path("runs/demo.png")) -> None:
 def list_() -> None:
     """List the learners and the environments."""
     from jaxrl_fa import envs, protocols
-    from jaxrl_fa.presets import catalogue
+    from jaxrl_fa.cli import catalogue
 
     print("Learners:")
     for name in catalogue.modules():

@@ -11,7 +11,7 @@ import tyro
 from jaxrl_fa import schedules
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import fields_of
-from jaxrl_fa.presets import catalogue
+from jaxrl_fa.cli import catalogue
 
 Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_behavior_hint="")]
 

@@ -9,10 +9,10 @@ import jax
 import jaxrl_fa as fa
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
+from jaxrl_fa.cli import catalogue, output
 from jaxrl_fa.cli import options as flags
-from jaxrl_fa.cli import output
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.presets import catalogue, environments, learners
+from jaxrl_fa.presets import environments, learners
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.planning import grid as grids
 
