@@ -11,6 +11,7 @@ from jaxrl_fa import vectors
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Settings
 from jaxrl_fa.step_rules.base import Step, StepRule
+from jaxrl_fa.transition import Memory
 from jaxrl_fa.vectors import Vector
 
 OptimizerLike = str | Callable[..., optax.GradientTransformation]
@@ -46,7 +47,7 @@ class Optimizer(Settings, StepRule):
 
     optimizer: Annotated[OptimizerLike, check] = "sgd"
 
-    def init(self, params: Vector, step_size: jax.Array) -> optax.OptState:
+    def init(self, params: Vector, step_size: jax.Array) -> Memory:
         memory = () if self.optimizer == "sgd" else self._build(step_size).init(params)
         if optax.tree.get_all_with_path(memory, "learning_rate"):
             raise checks.InputError(
@@ -55,9 +56,7 @@ class Optimizer(Settings, StepRule):
             )
         return memory
 
-    def update(
-        self, memory: optax.OptState, params: Vector, step: Step
-    ) -> tuple[optax.OptState, Vector]:
+    def update(self, memory: Memory, params: Vector, step: Step) -> tuple[Memory, Vector]:
         if self.optimizer == "sgd":  # optax would write out the zeros of a sparse trace
             return memory, vectors.add(params, step.trace, step.step_size * step.error)
         gradient = vectors.add(vectors.zeros_like(params), step.trace, -step.error)

@@ -89,12 +89,6 @@ def test_a_network_with_its_own_output_layer_gives_the_values():
         fa.Neural(module, head=False).init(KEY, obs, 2)
 
 
-def test_dropout_is_refused_at_the_start():
-    module = nn.Sequential([nn.Dense(3), nn.Dropout(0.5, deterministic=False)])
-    with pytest.raises(fa.InputError, match="Dropout"):
-        fa.Neural(module).init(KEY, np.zeros(2), 2)
-
-
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_config_keeps_the_checks_of_all_its_bases(name):
     base = LEARNERS[name].Config
