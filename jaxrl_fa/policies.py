@@ -95,6 +95,8 @@ class EpsilonGreedy(Settings, Exploration):
         return epsilon_greedy_probabilities(q, value_at(self.epsilon, now.step))
 
     def sample(self, key: jax.Array, q: jax.Array, now: Situation) -> jax.Array:
+        if type(self) is not EpsilonGreedy:  # a subclass may have other probabilities
+            return super().sample(key, q, now)
         return epsilon_greedy(key, q, value_at(self.epsilon, now.step))
 
 
@@ -121,6 +123,8 @@ class Softmax(Settings, Exploration):
 
 def legal_probabilities(policy: Exploration, q: jax.Array, now: Situation) -> jax.Array:
     """π(·|s) over the legal actions, or NaN if the policy gives none of them a proper chance."""
+    if type(policy) is EpsilonGreedy:
+        return policy.probabilities(q, now)
     given = jnp.asarray(policy.probabilities(q, now), float)
     if given.shape != q.shape:
         raise checks.InputError(

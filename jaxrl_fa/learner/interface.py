@@ -158,7 +158,7 @@ def _act(state: BaseState, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]
         q, approximator = state.redrawn(key).values(obs), state.config.approximator
         index = state.exploration.sample(key, q, state.situation(obs))
         action, faults = approximator.action(index), reading.observation_faults(state.config, obs)
-        if isinstance(state.exploration, policies.EpsilonGreedy):
+        if type(state.exploration) is policies.EpsilonGreedy:
             return action, faults
         has_no_choice = index == policies.NO_ACTION
         if approximator.candidates is not None:

@@ -168,7 +168,7 @@ def test_softmax_acts_by_its_equation_and_only_legally(temperature, expected):
     assert found[2] == 0
 
 
-class Fixed(fa.Settings, fa.policies.Exploration):
+class Fixed(fa.policies.EpsilonGreedy):
     chances: tuple = ()
 
     def probabilities(self, q, now):
