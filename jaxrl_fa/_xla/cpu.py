@@ -25,8 +25,8 @@ _KNOWN = frozenset(
     cbrt ceil clamp closed_call clz concatenate cond convert_element_type copy copy_p cos cosh
     cumlogsumexp cummax cummin cumprod cumsum custom_jvp_call custom_vjp_call custom_vmap_call div
     dynamic_slice dynamic_update_slice empty eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt
-    integer_pow iota is_finite jit le le_to log log1p logistic lt lt_to max min mul ne neg
-    nextafter not optimization_barrier or pad platform_index population_count pow random_bits
+    integer_pow iota is_finite jit le le_to log log1p logistic lt lt_to max min mul ne neg nextafter
+    not one_minus_square optimization_barrier or pad platform_index population_count pow random_bits
     random_fold_in random_seed random_split random_unwrap random_wrap reduce_and reduce_max
     reduce_min reduce_or reduce_precision reduce_prod reduce_sum reduce_window_sum reduce_xor rem
     reshape rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign
