@@ -177,12 +177,12 @@ class Fixed(fa.policies.EpsilonGreedy):
 
 def test_an_exploration_cannot_take_an_illegal_action_or_hide_bad_probabilities():
     table = table_of(0, 0, 0, legal=[1, 0, 1])
-    found = frequencies(q_learning.Config(table, exploration=Fixed((1, 5, 3))), 3)
+    found = frequencies(q_learning.Config(table, exploration=Fixed(chances=(1, 5, 3))), 3)
     np.testing.assert_allclose(found, [0.25, 0, 0.75], atol=0.01)
     for chances in (0, 1, 0), (-1, 0, 2), (np.nan, 0, 1):
         with pytest.raises(fa.InputError, match="exploration's probabilities"):
-            frequencies(q_learning.Config(table, exploration=Fixed(chances)), 3)
-    config = q_learning.Config(fa.Linear(fa.features.Identity()), exploration=Fixed((0, 0)))
+            frequencies(q_learning.Config(table, exploration=Fixed(chances=chances)), 3)
+    config = q_learning.Config(fa.Linear(fa.features.Identity()), exploration=Fixed(chances=(0, 0)))
     with pytest.raises(fa.InputError, match="exploration's probabilities"):
         fa.train(q_learning, config, "CartPole-v1", steps=5)
 
