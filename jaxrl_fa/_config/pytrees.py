@@ -32,10 +32,13 @@ def register(cls: type, is_traced: Callable[[dataclasses.Field[Any]], bool]) -> 
             tuple(f.name for f in fields if not is_traced(f)),
         )
 
-    def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
-        (always, if_set, static), values = names(), vars(node)
-        traced = (*always, *[name for name in if_set if values[name] is not None])
-        return [values[name] for name in traced], (traced, *[values[name] for name in static])
+    # Each call of a jitted update from Python flattens and rebuilds its state, so these are lean.
+    def flatten(node: Any) -> tuple[Any, tuple[Any, ...]]:
+        (traced, if_set, static), value_of = names(), node.__dict__.__getitem__
+        for name in if_set:
+            if getattr(node, name) is not None:
+                traced += (name,)
+        return map(value_of, traced), (traced, *map(value_of, static))
 
     def flatten_with_keys(node: Any) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
         children, rest = flatten(node)
@@ -43,9 +46,8 @@ def register(cls: type, is_traced: Callable[[dataclasses.Field[Any]], bool]) -> 
 
     def unflatten(rest: tuple[Any, ...], children: Any) -> Any:
         node: Any = object.__new__(cls)  # skips the checks: JAX puts placeholders in the leaves
-        (_, if_set, static), values = names(), vars(node)
-        values.update(dict.fromkeys(if_set))
-        values.update(zip(rest[0] + static, (*children, *rest[1:]), strict=True))
+        # An optional field that is not set reads as None from the class.
+        node.__dict__.update(zip(rest[0] + names()[2], (*children, *rest[1:]), strict=False))
         return node
 
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
