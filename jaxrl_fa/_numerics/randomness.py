@@ -38,6 +38,11 @@ def uniform(key: jax.Array) -> jax.Array:
     return to_uniform(bits(key, 1)[0])
 
 
+def normal(key: jax.Array, count: int) -> jax.Array:
+    """`count` standard normal numbers."""
+    return np.sqrt(2).item() * jax.lax.erf_inv(2 * to_uniform(bits(key, count)) - 1 + 2.0**-24)
+
+
 def to_index(bits: jax.Array, size: ArrayLike) -> jax.Array:
     """uint32 values as integers in [0, size), uniform to within size / 2³²."""
     return (bits % jnp.maximum(size, 1).astype(jnp.uint32)).astype(jnp.int32)

@@ -13,12 +13,14 @@ from jaxrl_fa._xla.ordering import after, finished
 from jaxrl_fa._xla.packing import clip_by_norm, fold
 from jaxrl_fa._xla.products import matmul, matmul_by_rows
 from jaxrl_fa._xla.target import range_of
+from jaxrl_fa._xla.trigonometry import cos_pi
 
 __all__ = [
     "add_at",
     "after",
     "clip_by_norm",
     "convolve",
+    "cos_pi",
     "finished",
     "fold",
     "get",

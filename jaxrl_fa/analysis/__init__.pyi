@@ -1,3 +1,4 @@
+from .distributions import plot_distribution as plot_distribution
 from .export import to_csv as to_csv
 from .gif import save_gif as save_gif
 from .intervals import confidence_interval as confidence_interval

@@ -14,6 +14,7 @@ from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike, Outcome
 from jaxrl_fa.protocols import C, Controller, S
 from jaxrl_fa.runner.evaluation import Greedy
+from jaxrl_fa.runner.loop.memory import in_env
 
 _SIDE = 336
 
@@ -58,6 +59,7 @@ def save_gif(
         3.0
     """
     env = envs.make(env)
+    state = in_env(state)
     greedy = Greedy(learner, state, env, epsilon)
 
     @jax.jit  # the state is an argument, or its weights would be copied into the program

@@ -5,9 +5,10 @@ from typing import Annotated, Protocol, cast, runtime_checkable
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.approximators import noise
+from jaxrl_fa.approximators import noise, noisy_layers
 from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.approximators.linen_torso import LinenTorso, with_tuples
 from jaxrl_fa.networks import Pretrained, defaults
@@ -65,6 +66,9 @@ class Neural(Approximator):
         head_init: the initialiser of the top layer's weights. Default LeCun normal.
         head: if false, no layer is added, and the module itself gives one value for each action.
             Default True.
+        noisy: add learnt, factorised Gaussian noise to the weights of every dense layer, the top
+            one included. Convolutions stay plain. Default False.
+        initial_noise: σ₀. A layer's noise starts at σ₀ / √inputs. Default 0.5.
 
     Examples:
         >>> import jax
@@ -77,14 +81,23 @@ class Neural(Approximator):
 
     References:
         Wang et al., Dueling Network Architectures for Deep Reinforcement Learning (2016).
+        Fortunato et al., Noisy Networks for Exploration (2018).
     """
 
     module: Annotated[nn.Module | Callable[..., object] | Pretrained, _check_module]
     dueling: Annotated[bool, checks.flag] = False
     head_init: Annotated[Callable[..., jax.Array], checks.function] = defaults.init
     head: Annotated[bool, checks.flag] = True
+    noisy: Annotated[bool, checks.flag] = False
+    initial_noise: Annotated[float, checks.non_negative] = 0.5
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
+        params = self._init_layers(key, obs, num_actions)
+        if not self.noisy:
+            return params
+        return params | {"spreads": noisy_layers.first_spreads(params, self.initial_noise)}
+
+    def _init_layers(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
         if self.dueling and num_actions is None:
             raise checks.InputError("a dueling head needs one output for each action")
         torso_key, head_key = jax.random.split(key)
@@ -105,18 +118,23 @@ class Neural(Approximator):
         return params | {"head": as_arrays(head)}
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
+        params = self._perturbed(params)
         return self._head(params, self._hidden(params, _batch_of_one(obs)).reshape(-1))
 
     def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
         if not getattr(self.module, "takes_batches", False):
             return super().batch_values(params, obs)
+        params = self._perturbed(params)
         hidden = self._hidden(params, obs)
         return self._head(params, hidden.reshape(len(hidden), -1))
 
+    def torso_width(self, obs: Obs) -> int:
+        """How many numbers the module gives for an observation."""
+        return self._shapes(obs)[1].size
+
     def draws_noise(self, obs: Obs) -> bool:
         batch = jax.eval_shape(_batch_of_one, obs)
-        params, _ = jax.eval_shape(lambda x: self._torso.init(jax.random.key(0), x), batch)
-        return noise.reads_key(self._torso.sample, params, batch)
+        return self.noisy or noise.reads_key(self._torso.sample, self._shapes(obs)[0], batch)
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:
         return noise.Noisy(noise.plain(params), key)
@@ -126,6 +144,17 @@ class Neural(Approximator):
         if isinstance(self.module, nn.Module):
             return LinenTorso(self.module)
         return cast(Torso, self.module)
+
+    def _shapes(self, obs: Obs) -> tuple[Vector, jax.ShapeDtypeStruct]:
+        """Those of the torso's weights and output."""
+        return jax.eval_shape(lambda x: self._torso.init(jax.random.key(0), _batch_of_one(x)), obs)
+
+    def _perturbed(self, params: Vector) -> Vector:
+        if not (self.noisy and isinstance(params, noise.Noisy)):
+            return params
+        layers = dict(params.params)
+        spreads = layers.pop("spreads")
+        return params._replace(params=noisy_layers.perturbed(layers, spreads, params.key))
 
     def _hidden(self, params: Vector, obs: Obs) -> jax.Array:
         if isinstance(params, noise.Noisy):
@@ -138,10 +167,13 @@ class Neural(Approximator):
             outputs = hidden @ head["kernel"].T + head["bias"]
         else:
             outputs = hidden[..., 0] if hidden.shape[-1] == 1 else hidden
-        if not self.dueling:
-            return outputs
-        value, advantages = outputs[..., -1:], outputs[..., :-1]
-        return value + advantages - advantages.mean(-1, keepdims=True)
+        return dueling_values(outputs, axis=-1) if self.dueling else outputs
+
+
+def dueling_values(outputs: jax.Array, axis: int) -> jax.Array:
+    """v + a − mean(a), where the outputs along the axis are the advantages a and then v."""
+    advantages, value = jnp.split(outputs, [outputs.shape[axis] - 1], axis)
+    return value + advantages - advantages.mean(axis, keepdims=True)
 
 
 def _batch_of_one(obs: Obs) -> Obs:

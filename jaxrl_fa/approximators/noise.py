@@ -1,7 +1,8 @@
 """Weights together with a draw of noise, and what the noisy approximators share."""
 
+import zlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax.interpreters import partial_eval
@@ -45,6 +46,14 @@ class Noisy(NamedTuple):
 def plain(params: Vector) -> Vector:
     """The weights, without any draw of noise that came with them."""
     return params.params if isinstance(params, Noisy) else params
+
+
+def part(approximator: Any, params: Vector, name: str) -> Vector:
+    """The weights `params[name]` of an inner approximator, under a draw of its own if `params` is."""
+    if not isinstance(params, Noisy):
+        return params[name]
+    key = jax.random.fold_in(params.key, zlib.crc32(name.encode()))
+    return approximator.with_noise(params.params[name], key)
 
 
 def gradient(function: Callable[[Vector], jax.Array], params: Vector) -> Vector:

@@ -65,6 +65,15 @@ class _Wrapper(Approximator):
         return self.approximator.is_linear
 
 
+def check_mask(approximator: Approximator, obs: Obs, num_actions: int | None) -> None:
+    """Refuse a mask that does not have one entry for each action."""
+    legal = jax.eval_shape(approximator.legal_actions, obs)
+    if legal is not None and legal.shape != (num_actions,):
+        raise checks.InputError(
+            f"legal gives shape {legal.shape}, but there are {num_actions} actions"
+        )
+
+
 class Masked(_Wrapper):
     """Gives illegal actions the value -inf, so acting, exploring and bootstrapping skip them.
 
@@ -87,11 +96,7 @@ class Masked(_Wrapper):
     legal: Annotated[Callable[[Obs], ArrayLike | Sequence[ArrayLike]], checks.function]
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
-        shape = jax.eval_shape(self.legal_actions, obs).shape
-        if shape != (num_actions,):
-            raise checks.InputError(
-                f"legal gives shape {shape}, but there are {num_actions} actions"
-            )
+        check_mask(self, obs, num_actions)
         return self.approximator.init(key, obs, num_actions)
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:

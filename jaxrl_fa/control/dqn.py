@@ -1,7 +1,7 @@
 """Deep Q-network (Mnih et al. 2015; Sutton and Barto, section 16.5)."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,21 +12,28 @@ from jaxrl_fa import learner, returns, schedules
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.pytrees import optional
 from jaxrl_fa._config.settings import LEAF, part
-from jaxrl_fa.approximators.base import Approximator
-from jaxrl_fa.distributions import Distribution, Scalar
-from jaxrl_fa.distributions.minibatches import OverMinibatch
-from jaxrl_fa.distributions.outputs import Distributional, check_suits
+from jaxrl_fa.approximators import stages
+from jaxrl_fa.approximators.base import Action, Approximator
+from jaxrl_fa.distributions import Categorical, Distribution, Scalar
+from jaxrl_fa.distributions.minibatches import Backups, OverMinibatch
+from jaxrl_fa.distributions.outputs import Distributional, distributional
 from jaxrl_fa.distributions.scalar import Loss, check_loss
 from jaxrl_fa.learner import act, predict
-from jaxrl_fa.learner.config import Epsilon, NumEnvs, Optimizer, StepSize
+from jaxrl_fa.learner.config import ClipRewards, Epsilon, NumEnvs, Optimizer, StepSize
+from jaxrl_fa.learner.reading import with_clipped_reward
 from jaxrl_fa.learner.replaying import LearningStarts, TrainPeriod
-from jaxrl_fa.transition import Obs, Transition
+from jaxrl_fa.transition import Obs, Transition, as_arrays
 from jaxrl_fa.vectors import Vector
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 Target = Callable[[Any, Transition, jax.Array], jax.Array]
 """From the state, a minibatch and its discounts, which are 0 at a terminal state, to its targets."""
+
+Double = Annotated[bool, checks.flag, "Let the online weights pick the target's action."]
+Steps = Annotated[int, checks.count, "Rewards in a target."]
+
+_DIAGNOSED_TRANSITIONS = 128
 
 
 class Config(learner.ControlConfig, learner.ReplayConfig):
@@ -84,19 +91,20 @@ class Config(learner.ControlConfig, learner.ReplayConfig):
         float, checks.positive_fraction, LEAF, "How far a target update moves: 1 is a copy."
     ] = 1.0
     loss: Annotated[Loss, check_loss, "squared or huber."] = "squared"
-    double: Annotated[bool, checks.flag, "Let the online weights pick the target's action."] = False
-    n: Annotated[int, checks.count, "Rewards in a target."] = 1
-    clip_rewards: Annotated[bool, checks.flag, "Learn from rewards clipped to [-1, 1]."] = False
+    double: Double = False
+    n: Steps = 1
+    clip_rewards: ClipRewards = False
     num_envs: NumEnvs = 1
     target: Annotated[Target | None, checks.optional(checks.function)] = optional()
     distribution: Annotated[Distribution | None, part(Distribution), LEAF] = optional()
 
     def check(self) -> None:
         super().check()
-        self.refuse_both("target", "double")
+        if self.target is not None and self.double:
+            raise checks.InputError("target takes the place of double; set double=False")
         self.refuse_both("distribution", "loss")
         if not self.is_scalar:
-            check_suits(self.approximator)
+            stages.check_has_outputs("distribution", self.approximator)
 
     @property
     def is_scalar(self) -> bool:
@@ -110,7 +118,7 @@ class Config(learner.ControlConfig, learner.ReplayConfig):
     def value_function(self) -> Approximator:
         if self.is_scalar or self.distribution is None:
             return self.approximator
-        return Distributional(self.approximator, self.distribution)
+        return distributional(self.approximator, self.distribution)
 
 
 class State(learner.ReplayState[Config]):
@@ -118,6 +126,22 @@ class State(learner.ReplayState[Config]):
 
     target_params: Vector
     target_clock: jax.Array
+
+    @classmethod
+    def create(
+        cls,
+        config: learner.Config,
+        key: jax.Array,
+        obs: Obs,
+        /,
+        num_actions: int | None = None,
+        **fields: Any,
+    ) -> Self:
+        own = {
+            "target_params": lambda w: jax.tree.map(jnp.copy, w),  # distinct, to allow donation
+            "target_clock": jnp.zeros((), jnp.int32),
+        }
+        return super().create(config, key, obs, num_actions, **own | fields)
 
     @property
     def noisy_target_params(self) -> Vector:
@@ -127,30 +151,68 @@ class State(learner.ReplayState[Config]):
         """q̂(obs, ·, w⁻) for each of a batch of observations."""
         return self.config.value_function.batch_values(self.noisy_target_params, obs)
 
+    def target_outputs(self, obs: Obs, action: Action = None) -> jax.Array:
+        """What stands for the return under w⁻, for a batch: that of `action`, or of every action."""
+        function, params = self.config.value_function, self.noisy_target_params
+        if action is not None:
+            return function.batch_value(params, obs, action)
+        every = function.outputs if isinstance(function, Distributional) else function.batch_values
+        return every(params, obs)
+
+    def choosing_values(self, obs: Obs) -> jax.Array:
+        """The values that choose a target's action: those under w⁻, or with `double` under w."""
+        if not self.config.double:
+            return self.target_values(obs)
+        return self.config.value_function.batch_values(self.noisy(self.params, draw=2), obs)
+
+    def backups(self, batch: Transition) -> Backups:
+        """R + γ q̂(S′, A*, w⁻), where A* is the best action by `choosing_values`."""
+        config, q = self.config, self.choosing_values(batch.next_obs)
+        if config.is_scalar and not config.double:
+            outputs = q.max(1)
+        else:
+            outputs = self.target_outputs(batch.next_obs, config.approximator.action(q.argmax(1)))
+        return Backups(
+            batch.reward, jnp.ones((len(q), 1)), jnp.zeros((len(q), 1)), outputs[:, None]
+        )
+
+    def return_distribution(self, obs: Obs) -> tuple[jax.Array, jax.Array]:
+        """The returns that each action may bring from `obs`, and their probabilities."""
+        function = self.config.value_function
+        if not isinstance(function, Distributional):
+            raise checks.InputError("this agent learns only means; give its config a distribution")
+        batch = jax.tree.map(lambda leaf: leaf[None], as_arrays(obs))
+        return jax.vmap(function.distribution.masses)(function.outputs(self.params, batch)[0])
+
+    def diagnostics(self, key: jax.Array) -> dict[str, jax.Array]:
+        """`support_clipping`: how far a Categorical's bounds move targets, as a share of rewards."""
+        config, categorical = self.config, self.config.distribution
+        if not isinstance(categorical, Categorical) or config.target is not None:
+            return {}
+        batch, discounts = self.replay.sample_n_step(
+            key, _DIAGNOSED_TRANSITIONS, config.n, config.gamma
+        )
+        moved = config.over_minibatch.mixed(
+            categorical.clipping, self.backups(batch), discounts, batch.terminated
+        ).sum()
+        return {"support_clipping": moved / jnp.maximum(moved, abs(batch.reward).sum())}
+
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
-    return State.create(
-        config,
-        key,
-        obs,
-        num_actions,
-        target_params=lambda params: jax.tree.map(jnp.copy, params),  # distinct, to allow donation
-        target_clock=jnp.zeros((), jnp.int32),
-    )
+    return State.create(config, key, obs, num_actions)
 
 
 def td_error(state: State, transition: Transition) -> jax.Array:
-    """δ = the target − q̂(S, A, w), for one transition. With a distribution, Q-learning's δ of the means."""
-    t = _clipped(state, state.read(transition))
-    batch = jax.tree.map(lambda leaf: leaf[None], t)
-    if state.config.is_scalar:
-        discounts = jnp.full(1, returns.discount(batch, state.config.gamma))
-        target = _targets(state, batch.replace(discount=None), discounts)
+    """δ = the target − q̂(S, A, w), for one transition. With a distribution, the δ of the means."""
+    config, t = state.config, with_clipped_reward(state.config, state.read(transition))
+    batch = jax.tree.map(lambda leaf: leaf[None], t.replace(discount=None))
+    discounts = jnp.full(1, returns.discount(t, config.gamma))
+    if config.is_scalar:
+        target = _targets(state, batch, discounts)
     else:
-        target = returns.one_step(
-            batch, state.config.gamma, state.target_values(batch.next_obs).max()
-        )
+        each = config.over_minibatch
+        target = each.mixed(each.mean_target, state.backups(batch), discounts, batch.terminated)
     return jax.lax.stop_gradient(target[0]) - state.value(t.obs, t.action)
 
 
@@ -158,7 +220,7 @@ def td_error(state: State, transition: Transition) -> jax.Array:
 def update(state: State, transition: Transition) -> State:
     """Store the transition; when due, take a step (16.3) on a minibatch, and move w⁻ toward w."""
     config = state.config
-    state = state.store_and_train(_clipped(state, transition), _learn, config.n)
+    state = state.store_and_train(with_clipped_reward(config, transition), _learn, config.n)
 
     due, clock = schedules.tick(state.target_clock, transition.reward.size, config.target_period)
     tau = 1 - (1 - config.tau) ** due
@@ -169,17 +231,10 @@ def update(state: State, transition: Transition) -> State:
 
 
 def _targets(state: State, batch: Transition, discounts: jax.Array) -> jax.Array:
-    """R + γ q̂(S′, A*, w⁻), where A* is the best action under w⁻, or with `double` under w."""
-    config, discounts = state.config, jnp.where(batch.terminated, 0, discounts)
+    config, each = state.config, state.config.over_minibatch
     if config.target is not None:
-        return config.target(state, batch, discounts)
-    q = (state.batch_values if config.double else state.target_values)(batch.next_obs)
-    if config.is_scalar and not config.double:
-        following = q.max(1)
-    else:
-        best, params = config.approximator.action(q.argmax(1)), state.noisy_target_params
-        following = config.value_function.batch_value(params, batch.next_obs, best)
-    return config.over_minibatch.targets(batch, discounts, following)
+        return config.target(state, batch, jnp.where(batch.terminated, 0, discounts))
+    return each.mixed(each.distribution.target, state.backups(batch), discounts, batch.terminated)
 
 
 def _learn(state: State, minibatch: learner.Minibatch) -> tuple[Vector, jax.Array]:
@@ -190,7 +245,3 @@ def _learn(state: State, minibatch: learner.Minibatch) -> tuple[Vector, jax.Arra
     inputs = state.noisy(state.params), batch.obs, batch.action
     gradient = function.loss_gradient(*inputs, lambda q: (weights * each.losses(q, targets)).mean())
     return gradient, each.errors(function.batch_value(*inputs), targets)
-
-
-def _clipped(state: State, t: Transition) -> Transition:
-    return t.replace(reward=jnp.clip(t.reward, -1, 1)) if state.config.clip_rewards else t

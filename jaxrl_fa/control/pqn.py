@@ -4,7 +4,7 @@ It relies on many environments and on a network with layer norm, such as
 `fa.networks.MLP(layer_norm=True)`.
 """
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,17 @@ from jaxrl_fa import fitting, learner, returns, schedules, vectors
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import LEAF
 from jaxrl_fa._numerics import randomness
-from jaxrl_fa.control.q_learning import td_error
+from jaxrl_fa.control import q_learning
 from jaxrl_fa.learner import act, predict
-from jaxrl_fa.learner.config import Epsilon, Lambda, NumEnvs, Optimizer, StepSize
+from jaxrl_fa.learner.config import ClipRewards, Epsilon, Lambda, NumEnvs, Optimizer, StepSize
+from jaxrl_fa.learner.reading import with_clipped_reward
 from jaxrl_fa.replay import Ring
 from jaxrl_fa.transition import Obs, Transition
 from jaxrl_fa.vectors import Vector
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
+
+Minibatches = Annotated[int, checks.count, "Minibatches in each epoch."]
 
 
 class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig):
@@ -44,6 +47,7 @@ class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig
         minibatches: minibatches in each epoch. Default: 16.
         epochs: passes over each rollout. Default: 2.
         max_grad_norm: gradients are clipped to this norm. Default: 10.0.
+        clip_rewards: learn from rewards clipped to [-1, 1]. Default: False.
 
     Examples:
         >>> import jax, jaxrl_fa as fa
@@ -64,11 +68,12 @@ class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig
     lam: Lambda = 0.65
     num_envs: NumEnvs = 32
     rollout_steps: Annotated[int, checks.count, "Steps of each environment between trainings."] = 32
-    minibatches: Annotated[int, checks.count, "Minibatches in each epoch."] = 16
+    minibatches: Minibatches = 16
     epochs: Annotated[int, checks.count, "Passes over each rollout."] = 2
     max_grad_norm: Annotated[
         float, checks.positive, LEAF, "Gradients are clipped to this norm."
     ] = 10.0
+    clip_rewards: ClipRewards = False
 
     def check(self) -> None:
         super().check()
@@ -82,24 +87,84 @@ class State(learner.State[Config]):
     rollout: Ring
     key: jax.Array
 
+    @classmethod
+    def create(
+        cls,
+        config: learner.Config,
+        key: jax.Array,
+        obs: Obs,
+        /,
+        num_actions: int | None = None,
+        **fields: Any,
+    ) -> Self:
+        assert isinstance(config, Config)
+        key, stream = randomness.split(key)
+        step = jax.tree.map(
+            lambda x: jnp.broadcast_to(x, config.batch_shape + x.shape),
+            learner.example(config, obs),
+        )
+        rollout = Ring.create(step, config.rollout_steps)
+        return super().create(config, key, obs, num_actions, rollout=rollout, key=stream, **fields)
+
     def cut_episode(self) -> Self:
         return self.replace(rollout=self.rollout.truncated())
+
+    def store_and_train(self, transition: Transition) -> Self:
+        """Add a step to the rollout. Once that is whole, train on it and start another."""
+
+        def train(state: Self) -> Self:
+            return state.trained().replace(key=randomness.nth_key(state.key, 1))
+
+        rollout = self.rollout.add(with_clipped_reward(self.config, transition))
+        full = rollout.size == rollout.capacity
+        state = xla.when(full, train, self.replace(rollout=rollout), period=rollout.capacity)
+        return state.replace(rollout=rollout.cleared(full))
+
+    def trained(self) -> Self:
+        """Some epochs of minibatch SGD toward the rollout's λ-returns."""
+        config, rollout = self.config, self.rollout.records
+        batch = jax.tree.map(
+            lambda leaf: leaf.reshape(-1, *leaf.shape[rollout.reward.ndim :]), rollout
+        )
+        in_parts = jax.tree.map(
+            lambda leaf: leaf.reshape(config.minibatches, -1, *leaf.shape[1:]), batch.next_obs
+        )
+        next_values = jax.lax.map(
+            lambda obs: config.approximator.batch_values(self.params, obs).max(1), in_parts
+        )
+        targets = self.targets(rollout, next_values.reshape(rollout.reward.shape)).reshape(-1)
+        return fitting.descend(
+            self,
+            self.key,
+            batch.obs,
+            batch.action,
+            targets,
+            batch_size=len(targets) // config.minibatches,
+            epochs=config.epochs,
+            clip=State.clipped,
+        )
+
+    def targets(self, steps: Transition, next_values: jax.Array) -> jax.Array:
+        """The λ-return from each step, given maxₐ q̂(S′, a). Time is the first axis."""
+        config, ends = self.config, (steps.terminated, steps.truncated)
+        return returns.lambda_returns(
+            steps.reward, next_values, config.gamma, config.lam, *ends, steps.discount
+        )
+
+    def clipped(self, gradient: Vector) -> Vector:
+        """The gradient, cut to `max_grad_norm`."""
+        gradient = vectors.add(vectors.zeros_like(self.params), gradient)
+        return xla.clip_by_norm(gradient, self.config.max_grad_norm)
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
-    key, stream = randomness.split(key)
-    step = jax.tree.map(
-        lambda x: jnp.broadcast_to(x, config.batch_shape + x.shape), learner.example(config, obs)
-    )
-    return State.create(
-        config,
-        key,
-        obs,
-        num_actions,
-        rollout=Ring.create(step, config.rollout_steps),
-        key=stream,
-    )
+    return State.create(config, key, obs, num_actions)
+
+
+def td_error(state: State, transition: Transition) -> jax.Array:
+    """δ = R + γ maxₐ q̂(S′, a, w) − q̂(S, A, w), for one transition."""
+    return q_learning.td_error(state, with_clipped_reward(state.config, state.read(transition)))
 
 
 @learner.update_rule
@@ -108,44 +173,4 @@ def update(state: State, transition: Transition) -> State:
 
     Gλ = R + γ [(1 − λ) maxₐ q̂(S′, a, w) + λ Gλ′], which is Peng's Q(λ): no trace is cut.
     """
-    rollout = state.rollout.add(transition)
-    full = rollout.size == rollout.capacity
-    state = xla.when(full, _train, state.replace(rollout=rollout), period=rollout.capacity)
-    return state.replace(rollout=rollout.cleared(full))
-
-
-def _train(state: State) -> State:
-    config, rollout = state.config, state.rollout.records
-    batch = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[rollout.reward.ndim :]), rollout)
-    in_parts = jax.tree.map(
-        lambda leaf: leaf.reshape(config.minibatches, -1, *leaf.shape[1:]), batch.next_obs
-    )
-    next_values = jax.lax.map(
-        lambda obs: config.approximator.batch_values(state.params, obs).max(1), in_parts
-    )
-    targets = returns.lambda_returns(
-        rollout.reward,
-        next_values.reshape(rollout.reward.shape),
-        config.gamma,
-        config.lam,
-        rollout.terminated,
-        rollout.truncated,
-        rollout.discount,
-    ).reshape(-1)
-    size = len(targets) // config.minibatches
-    state = fitting.descend(
-        state,
-        state.key,
-        batch.obs,
-        batch.action,
-        targets,
-        batch_size=size,
-        epochs=config.epochs,
-        clip=_clip,
-    )
-    return state.replace(key=randomness.nth_key(state.key, 1))
-
-
-def _clip(state: State, gradient: Vector) -> Vector:
-    gradient = vectors.add(vectors.zeros_like(state.params), gradient)
-    return xla.clip_by_norm(gradient, state.config.max_grad_norm)
+    return state.store_and_train(transition)

@@ -5,6 +5,8 @@ from typing import Protocol, runtime_checkable
 
 import jax
 
+from jaxrl_fa._config import checks
+
 
 @runtime_checkable
 class Distribution(Protocol):
@@ -53,3 +55,7 @@ class Distribution(Protocol):
     def error(self, outputs: jax.Array, target: jax.Array) -> jax.Array:
         """How far off the outputs are, for the priorities of replay. By default it is the loss."""
         return self.loss(outputs, target)
+
+    def masses(self, outputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The returns that the outputs stand for, and the probability of each. Only plots need it."""
+        raise checks.InputError(f"{type(self).__name__} has no masses(outputs), so nothing to plot")

@@ -9,7 +9,22 @@ import jax.numpy as jnp
 from jaxrl_fa._config import checks
 from jaxrl_fa.distributions.base import Distribution
 from jaxrl_fa.distributions.scalar import Scalar
-from jaxrl_fa.transition import Transition
+
+
+class Backups(NamedTuple):
+    """What a minibatch's targets are made from: reward + γ (shift + the return from S′), mixed.
+
+    Attributes:
+        rewards: one for each transition.
+        chances: of each way to go on from S′, of shape (batch, ways).
+        shifts: what each way adds to the return from S′.
+        outputs: those that stand for the return of each way.
+    """
+
+    rewards: jax.Array
+    chances: jax.Array
+    shifts: jax.Array
+    outputs: jax.Array
 
 
 class OverMinibatch(NamedTuple):
@@ -17,10 +32,35 @@ class OverMinibatch(NamedTuple):
 
     distribution: Distribution
 
-    def targets(self, batch: Transition, discounts: jax.Array, following: jax.Array) -> jax.Array:
-        """The targets, given the outputs at S′. Those of a terminal state may be anything."""
-        following = jax.vmap(jnp.where, (0, None, 0))(batch.terminated, 0, following)
-        return self._each(self.distribution.target)(batch.reward, discounts, following)
+    def means(self, outputs: jax.Array) -> jax.Array:
+        return self._each(self.distribution.mean)(outputs)
+
+    def mean_target(self, reward: jax.Array, discount: jax.Array, outputs: jax.Array) -> jax.Array:
+        """R + γ q̂(S′), for one transition."""
+        return reward + discount * self.distribution.mean(outputs)
+
+    def mixed(
+        self,
+        target: Callable[[jax.Array, jax.Array, jax.Array], jax.Array],
+        backups: Backups,
+        discounts: jax.Array,
+        terminated: jax.Array,
+    ) -> jax.Array:
+        """Σ chance · target(reward, discount, outputs), over the ways to go on from each S′.
+
+        A terminal state, or a way that has no chance, may have any outputs.
+        """
+        discounts = jnp.where(terminated, 0, discounts)
+
+        def one_way(chances: jax.Array, shifts: jax.Array, outputs: jax.Array) -> jax.Array:
+            counts = ~terminated & (chances != 0)
+            rewards = backups.rewards + jnp.where(counts, discounts * shifts, 0)
+            outputs = jax.vmap(jnp.where, (0, 0, None))(counts, outputs, 0)
+            targets = self._each(target)(rewards, discounts, outputs)
+            chances = jnp.where(terminated, 1 / backups.chances.shape[1], chances)
+            return jax.vmap(jnp.multiply)(chances, targets)
+
+        return jax.vmap(one_way, 1)(backups.chances, backups.shifts, backups.outputs).sum(0)
 
     def losses(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
         if isinstance(self.distribution, Scalar):  # a user's target would broadcast unseen

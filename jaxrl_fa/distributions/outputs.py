@@ -1,64 +1,118 @@
-"""An approximator with several outputs for each action, read as a distribution."""
+"""Approximators with several outputs for each action, read as a distribution."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa._config import checks
-from jaxrl_fa.approximators import ActionInput, Afterstates, Approximator, Masked
-from jaxrl_fa.approximators.base import pick
+from jaxrl_fa import _xla as xla
+from jaxrl_fa._numerics import randomness
+from jaxrl_fa.approximators import Approximator, Neural, Noisy, noise, stages
+from jaxrl_fa.approximators.neural import dueling_values
+from jaxrl_fa.approximators.wrappers import check_mask
 from jaxrl_fa.distributions.base import Distribution
+from jaxrl_fa.distributions.quantile import Implicit
+from jaxrl_fa.networks import MLP
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Vector
 
 
-def check_suits(approximator: Approximator) -> None:
-    """Refuse an approximator whose outputs cannot be shared out among the actions."""
-    inner = _unmasked(approximator)
-    if isinstance(inner, ActionInput | Afterstates) or getattr(inner, "dueling", False):
-        kind = "a dueling head" if getattr(inner, "dueling", False) else type(inner).__name__
-        raise checks.InputError(f"distribution needs outputs for each action, and not {kind}")
+def distributional(approximator: Approximator, distribution: Distribution) -> "Distributional":
+    """The value function that gives this distribution's outputs."""
+    kind = ImplicitNetwork if isinstance(distribution, Implicit) else Distributional
+    return kind(approximator, distribution)
 
 
-class Distributional(Approximator):
-    """Its values are the distribution's means."""
+class Distributional(stages.OverActions):
+    """Its values are the distribution's means. A dueling head acts on each output by itself."""
 
-    approximator: Approximator
     distribution: Distribution
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
         assert num_actions is not None
-        return _unmasked(self.approximator).init(key, obs, num_actions * self.distribution.size)
+        check_mask(self, obs, num_actions)
+        return self._flat.init(key, obs, (num_actions + self._duels) * self.distribution.size)
 
     def outputs(self, params: Vector, obs: Obs) -> jax.Array:
         """For a batch of observations, an array of shape (batch, actions, size)."""
-        flat = _unmasked(self.approximator).batch_values(params, obs)
-        return flat.reshape(len(flat), -1, self.distribution.size)
+        flat = self._flat.batch_values(params, obs)
+        outputs = flat.reshape(len(flat), -1, self.distribution.size)
+        return dueling_values(outputs, axis=1) if self._duels else outputs
 
     def batch_value(self, params: Vector, obs: Obs, action: Any) -> jax.Array:
         """What a loss is given: the outputs of each action taken, of shape (batch, size)."""
-        return pick(self.outputs(params, obs).swapaxes(1, 2), action[:, None])
+        outputs = self.outputs(params, obs)
+        return jax.vmap(lambda each, a: xla.pick(jnp.moveaxis(each, 0, -1), a))(outputs, action)
 
     def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
         means = jax.vmap(jax.vmap(self.distribution.mean))(self.outputs(params, obs))
-        legal = jax.vmap(self.legal_actions)(obs)
-        return means if legal is None else jnp.where(legal, means, -jnp.inf)
+        return self.masked(means, obs)
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
         return self.batch_values(params, jax.tree.map(lambda leaf: leaf[None], obs))[0]
 
-    def legal_actions(self, obs: Obs) -> jax.Array | None:
-        return self.approximator.legal_actions(obs)
-
-    def draws_noise(self, obs: Obs) -> bool:
-        return self.approximator.draws_noise(obs)
+    def value(self, params: Vector, obs: Obs, action: Any) -> jax.Array:
+        return xla.pick(self.values(params, obs), jnp.asarray(action))
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:
         return self.approximator.with_noise(params, key)
 
+    @property
+    def _duels(self) -> bool:
+        inner = stages.unmasked(self.approximator)
+        return isinstance(inner, Neural) and inner.dueling
 
-def _unmasked(approximator: Approximator) -> Approximator:
-    return (
-        _unmasked(approximator.approximator) if isinstance(approximator, Masked) else approximator
-    )
+    @property
+    def _flat(self) -> Approximator:
+        inner = stages.unmasked(self.approximator)
+        return inner.replace(dueling=False) if self._duels else inner
+
+
+class ImplicitNetwork(Distributional):
+    """IQN's network. The levels τ are its noise, and each observation of a batch has its own."""
+
+    distribution: Implicit
+
+    def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
+        check_mask(self, obs, num_actions)
+        keys, width = jax.random.split(key, 3), self._torso.width(obs)
+        cosines = jnp.zeros(self.distribution.cosines)
+        return {
+            "state": self._torso.init(keys[0], obs),
+            "level": _embedding(width).init(keys[1], cosines, width),
+            "top": self._top.init(keys[2], jnp.zeros(width), num_actions),
+        }
+
+    def outputs(self, params: Vector, obs: Obs) -> jax.Array:
+        """An array of shape (batch, actions, 2, count): the returns, and their levels."""
+        psi = self._torso.batch_values(noise.part(self._torso, params, "state"), obs)
+        (batch, width), count = psi.shape, self.distribution.count
+        within = jnp.full((batch, count), 0.5)
+        if isinstance(params, Noisy):
+            within = randomness.to_uniform(randomness.bits(params.key, within.size))
+        levels = (jnp.arange(count) + within.reshape(batch, count)) / count
+
+        cosines = xla.cos_pi(levels.reshape(-1, 1) * jnp.arange(self.distribution.cosines))
+        phi = _embedding(width).batch_values(noise.plain(params)["level"], cosines)
+        joined = (psi[:, None] * phi.reshape(batch, count, width)).reshape(-1, width)
+        z = self._top.batch_values(noise.part(self._top, params, "top"), joined)
+        z = z.reshape(batch, count, -1).swapaxes(1, 2)
+        return jnp.stack([z, jnp.broadcast_to(levels[:, None], z.shape)], axis=2)
+
+    def draws_noise(self, obs: Obs) -> bool:
+        return True
+
+    def with_noise(self, params: Vector, key: jax.Array) -> Vector:
+        return Noisy(noise.plain(params), key)
+
+    @property
+    def _torso(self) -> stages.Torso:
+        return stages.Torso(self.approximator)
+
+    @property
+    def _top(self) -> Neural:
+        return stages.top(self.approximator, (self.distribution.hidden,))
+
+
+def _embedding(width: int) -> Neural:
+    return Neural(MLP((width,)), head=False)

@@ -26,6 +26,7 @@ Epsilon = Annotated[
     float | StepFunction, or_schedule(checks.fraction), LEAF, "ε, the chance of a random action."
 ]
 NumEnvs = Annotated[int, checks.count, "Environments that each run steps side by side."]
+ClipRewards = Annotated[bool, checks.flag, "Learn from rewards clipped to [-1, 1]."]
 Regularization = Annotated[
     float, checks.non_negative, LEAF, "ε, added to the diagonal in least squares."
 ]

@@ -45,6 +45,11 @@ def read(config: Any, transition: Transition) -> Transition:
     )
 
 
+def with_clipped_reward(config: Any, t: Transition) -> Transition:
+    """The transition with its reward cut to [-1, 1], if the config has `clip_rewards` on."""
+    return t.replace(reward=jnp.clip(t.reward, -1, 1)) if config.clip_rewards else t
+
+
 def _as_action(config: Any, action: Any, batch: tuple[int, ...]) -> jax.Array:
     candidates = config.approximator.candidates
     if candidates is None:

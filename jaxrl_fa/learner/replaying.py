@@ -148,7 +148,7 @@ class ReplayState(State[R]):
         params, opt_state, priority_state = xla.repeat(
             each * due,
             train,
-            (self.params, self.opt_state, priorities.add(self.priority_state, replay.newest)),
+            (self.params, self.opt_state, priorities.add(self.priority_state, replay)),
             between=(each * fewest, each * most),
         )
         return self.replace(

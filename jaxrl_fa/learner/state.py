@@ -92,7 +92,7 @@ class BaseState(Node, Generic[C]):
         shapes = tuple(leaf.shape for leaf in jax.tree.leaves(obs))
         if exploration := getattr(config, "exploration", None):
             built["exploration_state"] = as_arrays(exploration.init(obs, num_actions))
-        if config.approximator.draws_noise(obs):
+        if config.value_function.draws_noise(obs):
             built["noise"] = randomness.split(jax.random.fold_in(key, 1))[1]
         return cls(
             cast(C, config), jnp.zeros((), jnp.int32), num_actions, **built, obs_shapes=shapes
@@ -140,7 +140,7 @@ class BaseState(Node, Generic[C]):
         if self.noise is None:
             return params
         key = jax.random.fold_in(randomness.nth_key(self.noise, self.step), draw)
-        return self.config.approximator.with_noise(params, key)
+        return self.config.value_function.with_noise(params, key)
 
     def values(self: Any, obs: Obs) -> jax.Array:
         """The vector q̂(obs, ·, w), or the scalar v̂(obs, w)."""
@@ -200,6 +200,10 @@ class BaseState(Node, Generic[C]):
 
     def own_faults(self) -> dict[str, jax.Array]:
         """What can keep this state from taking any transition, in words, and whether it does."""
+        return {}
+
+    def diagnostics(self, key: jax.Array) -> dict[str, jax.Array]:
+        """Signs that the settings bias what is learnt, which a sweep records at each point."""
         return {}
 
     def cut_episode(self) -> Self:
@@ -268,16 +272,12 @@ class State(BaseState[C]):
         count: ArrayLike,
         step: Callable[[Self, jax.Array], tuple[ArrayLike, Vector]],
         *,
-        between: tuple[int, int] | None = None,
         usually: int = 0,
     ) -> Self:
         """`count` steps in a row; `step(state, i)` gives the error and direction of the i-th.
 
-        What is known of `count` beforehand spares an accelerator its waits.
-
         Args:
-            between: the lowest `count` that is common, and the highest that is possible.
-            usually: if nothing bounds it closely, a number that `count` seldom passes.
+            usually: a number that `count` seldom passes, which spares an accelerator its waits.
         """
 
         def turn(i: jax.Array, learnt: tuple[Vector, Any]) -> tuple[Vector, Any]:
@@ -286,9 +286,7 @@ class State(BaseState[C]):
                 state = state.ascend(*step(state, i))
             return state.params, state.opt_state
 
-        params, opt_state = xla.repeat(
-            count, turn, (self.params, self.opt_state), between=between, usually=usually
-        )
+        params, opt_state = xla.repeat(count, turn, (self.params, self.opt_state), usually=usually)
         return self.replace(params=params, opt_state=opt_state)
 
 

@@ -75,6 +75,19 @@ class Replay(struct.PyTreeNode):
         """The index of each environment's latest transition."""
         return self._index(self.ring.size - 1, jnp.arange(len(self.held), dtype=jnp.int32))
 
+    @property
+    def changed(self) -> jax.Array:
+        """Indices that include all that the last `add` filled, or emptied to make room for frames.
+
+        Those at which it still `holds` a transition are the newest.
+        """
+        if self.frames is None:
+            return self.newest
+        positions = self.ring.size - self.held - jnp.arange(1, self.frames.stack + 2)[:, None]
+        emptied = self._index(positions, jnp.arange(len(self.held)))
+        emptied = jnp.where(positions >= 0, emptied, self.newest).astype(jnp.int32)
+        return jnp.append(self.newest, emptied)
+
     def holds(self, indices: jax.Array) -> jax.Array:
         """Whether there is a transition to replay at each index."""
         position, env = self._place(indices)

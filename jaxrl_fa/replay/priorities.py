@@ -32,8 +32,8 @@ class Priorities(Protocol):
         """The first memory, for a buffer with so many places. By default there is none."""
         return None
 
-    def add(self, memory: Memory, indices: jax.Array) -> Memory:
-        """The memory once new transitions have been stored at these indices."""
+    def add(self, memory: Memory, replay: Replay) -> Memory:
+        """The memory once new transitions have been stored, at the indices `replay.newest`."""
         return memory
 
     @abstractmethod

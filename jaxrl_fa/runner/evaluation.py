@@ -15,7 +15,14 @@ from jaxrl_fa.envs.stepping import transition_of
 from jaxrl_fa.learner import BaseState, predict, reading
 from jaxrl_fa.protocols import C, Controller, S
 from jaxrl_fa.runner.loop.learners import count_actions
-from jaxrl_fa.runner.loop.memory import Leaves, Memory, check_one_env, observer_of, with_memory
+from jaxrl_fa.runner.loop.memory import (
+    Leaves,
+    Memory,
+    check_memory_for_each_env,
+    in_env,
+    observer_of,
+    with_memory,
+)
 from jaxrl_fa.transition import Obs, Transition
 
 S_contra = TypeVar("S_contra", contravariant=True)
@@ -33,7 +40,7 @@ class Greedy(Generic[C, S]):
     def __init__(self, learner: Controller[C, S], state: S, env: Env, epsilon: float) -> None:
         if not protocols.is_controller(learner):
             raise checks.InputError("only a control learner has a greedy policy")
-        check_one_env(learner, getattr(state, "config", None))
+        check_memory_for_each_env(learner, getattr(state, "config", None), state)
         self._learner, self._epsilon = learner, checks.fraction("epsilon", epsilon)
         self._has_own_predict = learner.predict is not predict
         observe = observer_of(learner)
@@ -133,6 +140,7 @@ def evaluate(
         [3.0, 3.0]
     """
     env, step_limit = envs.make(env), checks.count("step_limit", step_limit)
+    state = in_env(state)
     greedy = Greedy(learner, state, env, epsilon)
 
     def play(key: jax.Array) -> tuple[jax.Array, Faults]:

@@ -18,7 +18,7 @@ from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.execution.dispatch import Dispatcher
 from jaxrl_fa.runner.execution.team import Team, together
 from jaxrl_fa.runner.execution.wave import Wave
-from jaxrl_fa.runner.loop import batches
+from jaxrl_fa.runner.loop import batches, diagnostics
 from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.planning import hosts, placement
 from jaxrl_fa.runner.planning.budget import Budget
@@ -128,6 +128,7 @@ def sweep(
     if not np.array_equal(asked_for, results.seed):
         results = results.sel(seed=asked_for)
     _warn_about_stopped_runs(results, plan.budget)
+    _warn_about_bias(results, plan.budget)
     return results
 
 
@@ -219,7 +220,9 @@ def train(
     wave.start()
     for _ in wave.chunks():
         pass
-    _warn_about_stopped_runs(table.dataset({}), plan.budget)
+    results = table.dataset({})
+    _warn_about_stopped_runs(results, plan.budget)
+    _warn_about_bias(results, plan.budget)
     return batches.unwrap(wave.first_run().state)
 
 
@@ -300,6 +303,19 @@ def _warn_about_stopped_runs(results: xr.Dataset, budget: Budget) -> None:
             warnings.warn(
                 f"{count:,} of {results[flag].size:,} runs {reason}; results.{flag} marks them, and "
                 "their later points are NaN",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+
+
+def _warn_about_bias(results: xr.Dataset, budget: Budget) -> None:
+    for name, (most, advice) in diagnostics.LIMITS.items():
+        if name not in results:
+            continue
+        last_quarter = results[name].tail({budget.axis: -(-len(budget.positions) // 4)})
+        if count := int((last_quarter.mean(budget.axis) > most).sum()):
+            warnings.warn(
+                f"in {count:,} of {results.diverged.size:,} runs {name} ends above {most}: {advice}",
                 RuntimeWarning,
                 stacklevel=3,
             )

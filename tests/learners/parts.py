@@ -60,8 +60,8 @@ class Greatest(fa.Settings, fa.replay.Priorities):
     def init(self, slots):
         return jnp.full(slots, -1.0)
 
-    def add(self, errors, indices):
-        return errors.at[indices].set(1e6)
+    def add(self, errors, replay):
+        return errors.at[replay.newest].set(1e6)
 
     def draw(self, errors, replay, key, count, step):
         return jnp.argsort(-errors)[:count], self.decay ** jnp.arange(count)

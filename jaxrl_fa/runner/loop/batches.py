@@ -10,6 +10,7 @@ from jaxrl_fa import learner as learners
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.replay import Ring
+from jaxrl_fa.runner.loop.memory import observer_of
 from jaxrl_fa.transition import Obs, Transition
 
 _SHARED = "params", "exploration_state", "noise"
@@ -26,7 +27,7 @@ def online(learner: Any) -> Any:
     """`learner` if it takes single transitions; otherwise one that gathers data for it by turns."""
     if not protocols.is_batch(learner):
         return learner
-    if getattr(learner, "observe", None):
+    if observer_of(learner):
         raise checks.InputError("a batch learner cannot have observe, since its data has no order")
 
     def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:

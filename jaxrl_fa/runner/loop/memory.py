@@ -5,9 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._xla import jaxprs
+from jaxrl_fa.learner.config import batch_shape_of
 from jaxrl_fa.runner.loop.learners import check_stable
 from jaxrl_fa.transition import Obs, Transition
 
@@ -21,12 +23,18 @@ def observer_of(learner: Any) -> Observe | None:
     return getattr(learner, "observe", None)
 
 
-def check_one_env(learner: Any, config: Any) -> None:
+def check_memory_for_each_env(learner: Any, config: Any, state: Any) -> None:
     """Refuse one memory for several environments: `act` could not tell which of them asks."""
-    if observer_of(learner) and getattr(config, "num_envs", 1) > 1:
+    if observer_of(learner) and batch_shape_of(config) and not hasattr(state, "in_env"):
         raise checks.InputError(
-            "a learner with observe has the memory of one episode, so it needs num_envs=1"
+            "a learner with observe has the memory of one episode, so it needs num_envs=1, or a "
+            "state with a method in_env(index)"
         )
+
+
+def in_env(state: Any, turn: ArrayLike = 0) -> Any:
+    """The state with the memory of one environment, given the number of one of its transitions."""
+    return state.in_env(turn % state.config.num_envs) if hasattr(state, "in_env") else state
 
 
 class Memory:

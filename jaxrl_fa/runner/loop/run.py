@@ -20,11 +20,12 @@ from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_o
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.learner.config import batch_shape_of
 from jaxrl_fa.learner.interface import checked_by_caller
+from jaxrl_fa.runner.loop import diagnostics
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import Ended, Previous
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.loop.measures import variables
-from jaxrl_fa.runner.loop.memory import check_one_env
+from jaxrl_fa.runner.loop.memory import check_memory_for_each_env, in_env
 from jaxrl_fa.transition import Obs, Transition
 
 
@@ -87,7 +88,6 @@ class Experiment:
             raise checks.InputError(
                 "with num_envs above 1 episodes overlap: use steps=, not episodes="
             )
-        check_one_env(self.learner, config)
         init_key, *streams = jax.random.split(jax.random.key(seed, impl="threefry2x32"), 6)
         keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
 
@@ -96,8 +96,9 @@ class Experiment:
             before
         )
         state = first_state(self.learner, config, self.env, init_key, _one_env(shape, obs))
+        check_memory_for_each_env(self.learner, config, state)
         action = _each_env(
-            shape, lambda t, o: self.behaviour.act(state, nth_key(keys.first_act, t), o)
+            shape, lambda t, o: self.behaviour.act(in_env(state, t), nth_key(keys.first_act, t), o)
         )(before, obs)
 
         _, _, tracked, faults = jax.eval_shape(
@@ -153,13 +154,13 @@ class Experiment:
 
         def carry_on(t: jax.Array, ended: jax.Array, now: Position) -> Position:
             def first_action(obs: Obs) -> jax.Array:
-                return act(state, nth_key(keys.first_act, t), obs)
+                return act(in_env(state, t), nth_key(keys.first_act, t), obs)
 
             key = functools.partial(nth_key, keys.restart, t)
             if self.needs_next_action:  # A′ is taken, unless the episode has ended
                 return restart_if(ended, self.env, key, now, first_action)
             now = restart_if(ended, self.env, key, now)
-            return now._replace(action=act(state, nth_key(keys.act, t), now.obs))
+            return now._replace(action=act(in_env(state, t), nth_key(keys.act, t), now.obs))
 
         ended = has_ended(out)
         env_state, obs, action = _each_env(shape, carry_on)(
@@ -185,6 +186,7 @@ class Experiment:
         if tally.ended and run.previous:
             point |= tally.ended.means(tally.lengths)
             point |= run.previous.means(run.episode_return.total, run.episode_length)
+        point |= diagnostics.of(run.state, key)
         measured = {}
         for name, function in self.measure.items():
             extra = {"key": key} if "key" in inspect.signature(function).parameters else {}
@@ -195,13 +197,13 @@ class Experiment:
     def values_are_finite(self, run: Run) -> jax.Array:
         """A cheap sign of health: the values where the run stands. Illegal actions are -inf."""
         obs = _one_env(run.episode_length.shape, run.obs)
-        return jnp.isfinite(jnp.max(self.learner.predict(run.state, obs)))
+        return jnp.isfinite(jnp.max(self.learner.predict(in_env(run.state), obs)))
 
     def _interact(
         self, state: Any, keys: Keys, t: jax.Array, env_state: Any, obs: Obs, action: jax.Array
     ) -> tuple[Outcome, Transition, dict[str, jax.Array], dict[str, jax.Array]]:
         """Step one environment: its outcome, and the transition with its tracked values and faults."""
-        out = self.env.step(nth_key(keys.step, t), env_state, action)
+        state, out = in_env(state, t), self.env.step(nth_key(keys.step, t), env_state, action)
         transition = transition_of(obs, action, out).replace(
             ratio=self.behaviour.ratio(obs, action)
         )

@@ -14,7 +14,7 @@ from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike
 from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.runner.loop import batches, episodes
+from jaxrl_fa.runner.loop import batches, diagnostics, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.learners import check_learner, needs_next_action
 from jaxrl_fa.runner.loop.program import Program, is_key
@@ -86,15 +86,15 @@ class Plan:
             (Program(experiment, [self.grid.configs[i] for i in settings]), np.array(settings))
             for settings in self.grid.groups()
         ]
-        self.point = self.programs[0][0].point
+        self.point = {name: x for program, _ in self.programs for name, x in program.point.items()}
         _check_names([*self.grid.coordinates, *self.point])
         for program, _ in self.programs:
-            if differing := program.point.keys() ^ self.point.keys():
+            if missing := self.point.keys() - program.point.keys() - diagnostics.LIMITS.keys():
                 raise checks.InputError(
-                    f"{min(differing)!r} must be given at every setting of the grid, or at none"
+                    f"{min(missing)!r} must be given at every setting of the grid, or at none"
                 )
-            for name, value in self.point.items():
-                if value.shape != program.point[name].shape:
+            for name, value in program.point.items():
+                if value.shape != self.point[name].shape:
                     raise checks.InputError(
                         f"{name!r} must have the same shape at every setting of the grid"
                     )
