@@ -15,7 +15,7 @@ from jaxrl_fa.cli import catalogue
 
 Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_behavior_hint="")]
 
-SHAPES = ("tiles", "tilings", "basis_order", "hidden", "dueling")
+SHAPES = ("tiles", "tilings", "basis_order", "hidden", "dueling", "noisy")
 """The flags that change a field somewhere inside the approximator."""
 
 _SCHEDULES: dict[str, Any] = {
@@ -38,18 +38,21 @@ class Options:
         seeds: How many seeds, or a list of them such as 0,1,2 or 100-115.
         steps: Transitions in each run; 100,000 if --episodes is not given either.
         episodes: Episodes in each run.
+        budget: The steps that a preset's schedules are scaled to; by default, --steps. To make a
+            saved run longer, give its first --steps here.
         points: With --steps, the points on the learning curve.
         out: A folder for results.nc, a plot and checkpoints. The same command resumes there.
         max_steps: The time limit of an episode, or none.
         protocol: For MinAtar, published or gymnax. For Atari, sticky or nature.
         opponent: For TicTacToe, random or perfect.
-        preset: For DQN on Atari: sticky, nature or short.
+        preset: For DQN: prioritised, noisy, c51, quantile or iqn. On Atari, also sticky, nature or short.
         approximator: table, tiles, fourier, radial, identity or network.
         tiles: Tiles across each dimension.
         tilings: Tilings.
         basis_order: The order of a Fourier basis.
         hidden: The widths of a network's layers, such as 64,64.
         dueling: Whether a network has a dueling head: true or false.
+        noisy: Whether a network has noisy layers: true or false.
         candidates: For continuous actions, how many to choose among along each dimension.
         policy: For prediction, the probability of each action, such as 0.3,0.7.
         behaviour: For off-policy prediction, the same for the policy that acts.
@@ -63,6 +66,7 @@ class Options:
     seeds: str = "10"
     steps: str | None = None
     episodes: str | None = None
+    budget: str | None = None
     points: str | None = None
     out: Path | None = None
     max_steps: Annotated[str, tyro.conf.arg(help_behavior_hint="")] = ""
@@ -75,6 +79,7 @@ class Options:
     basis_order: Values = ()
     hidden: Values = ()
     dueling: Values = ()
+    noisy: Values = ()
     candidates: int | None = None
     policy: str | None = None
     behaviour: str | None = None

@@ -65,16 +65,16 @@ def _config(
     learner: Any, env: Env, options: flags.Options, settings: dict[str, list[Any]]
 ) -> tuple[Any, dict[str, Any]]:
     """The config with each flag's only value, and a grid of the flags that have several."""
-    preset = options.preset
+    chosen = {"preset": options.preset, "steps": options.budget or _budget(options)["steps"]}
     config = fa.presets.config(
         learner,
         env,
         approximator=options.approximator,
         candidates=options.candidates,
-        preset=preset,
+        **chosen,
     )
     shapes = {}
-    for flag in filter(lambda flag: getattr(options, flag), flags.SHAPES):
+    for flag in (flag for flag in flags.SHAPES if getattr(options, flag) and flag not in settings):
         field = "." + flag.removeprefix("basis_")
         path = next((path for path in grids.paths(config) if path.endswith(field)), None)
         if path is None:
@@ -85,7 +85,7 @@ def _config(
     if shapes:  # the default step size follows the features, and must be safe for all of them
         variants = [each.approximator for each in grids.Grid(config, shapes).configs]
         configs = [
-            fa.presets.config(learner, env, approximator=each, preset=preset) for each in variants
+            fa.presets.config(learner, env, approximator=each, **chosen) for each in variants
         ]
         config = min(configs, key=lambda each: jax.tree.leaves(getattr(each, "step_size", 0)))
     settings = settings | shapes

@@ -6,10 +6,10 @@ from typing import Any, cast
 from jaxrl_fa import envs, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import fields_of
-from jaxrl_fa.approximators import Approximator
+from jaxrl_fa.approximators import Approximator, Neural, stages
 from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.learner import Config, EpisodeConfig
-from jaxrl_fa.presets import approximators, environments, learners, step_sizes
+from jaxrl_fa.presets import approximators, budget, environments, learners, step_sizes
 from jaxrl_fa.presets.environments import Fields
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.schedules import DelayedLinear
@@ -33,6 +33,7 @@ def config(
     approximator: str | Approximator | None = None,
     candidates: int | None = None,
     preset: str | None = None,
+    steps: float | None = None,
     **settings: object,
 ) -> C:
     """A config that learns on this environment. It is a starting point, not the best there is.
@@ -44,7 +45,10 @@ def config(
         approximator: one of your own, or a kind: "table", "tiles", "fourier", "radial",
             "identity" or "network". A linear one's step size is scaled to its features.
         candidates: for continuous actions, how many evenly spaced ones along each dimension.
-        preset: for DQN on Atari, a name from `ATARI`; by default "sticky".
+        preset: for DQN, one of its descendants: "prioritised", "noisy", "c51", "quantile" or
+            "iqn". On Atari it may also be a name from `ATARI`, and is "sticky" by default.
+        steps: the length of a run. Schedules that their authors state as a share of the run are
+            scaled to it; by default they are for the authors' length.
         **settings: any other fields of the config. A part takes the place of the preset's value:
             `exploration` of its `epsilon`, `step_rule` of its `optimizer`, `distribution` of its
             `loss`, and `target` of its `double`.
@@ -63,6 +67,9 @@ def config(
     if not isinstance(approximator, Approximator):
         approximator = approximators.build(learner, env, approximator, candidates)
     defaults = {**_of_learner(learner, env, preset), **_of_environment(learner, env)}
+    defaults = budget.resolved(defaults, checks.optional(checks.count)("steps", steps))
+    if defaults.pop("noisy", False):
+        approximator = _with_noise(approximator)
     if "step_size" in fields_of(kind):
         defaults |= step_sizes.suited_to(learner, env, approximator)
     if isinstance(defaults.get("epsilon"), DelayedLinear) and "learning_starts" in settings:
@@ -84,7 +91,16 @@ def _of_learner(learner: Learner[C, S], env: Env, preset: str | None) -> Fields:
     known = learners.preset_of(learner)
     has_model = hasattr(getattr(env, "gymnax", None), "transitions")
     general = {} if has_model else known.unless_finite
-    return {**general, **environments.look_up(known.settings, env.name, {})}
+    own = environments.look_up(known.settings, env.name, {})
+    return {**general, **own, **learners.changes(learner, env.name, preset)}
+
+
+def _with_noise(approximator: Approximator) -> Approximator:
+    if not isinstance(stages.unmasked(approximator), Neural):
+        raise checks.InputError(
+            'the preset "noisy" needs a network, as from approximator="network"'
+        )
+    return stages.with_network(approximator, lambda network: network.replace(noisy=True))
 
 
 def _of_environment(learner: Learner[C, S], env: Env) -> Fields:

@@ -7,7 +7,7 @@ from jaxrl_fa import networks
 from jaxrl_fa._config import checks
 from jaxrl_fa.approximators import Approximator, Neural
 from jaxrl_fa.learner import Config
-from jaxrl_fa.presets import published
+from jaxrl_fa.presets import descendants, published
 from jaxrl_fa.presets.environments import ATARI, EVERY, MINATAR, Fields, look_up
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.schedules import Linear
@@ -25,6 +25,8 @@ class LearnerPreset:
         networks: its own, in place of the environment's.
         settings: fields of its config.
         named: presets that `preset=` chooses among, in place of `settings`. The first is the default.
+        changes: what a descendant of DQN changes in DQN's settings.
+        variants: such changes, which `preset=` chooses among.
         step_ratios: further step sizes, as multiples of the main one.
         unless_finite: fields for problems that have no finite model.
     """
@@ -37,9 +39,30 @@ class LearnerPreset:
     named: Mapping[str, Mapping[str, published.NamedPreset]] = dataclasses.field(
         default_factory=dict
     )
+    changes: Mapping[str, Fields] = dataclasses.field(default_factory=dict)
+    variants: Mapping[str, Mapping[str, Fields]] = dataclasses.field(default_factory=dict)
     step_ratios: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
     unless_finite: Fields = dataclasses.field(default_factory=dict)
 
+
+_DQN = LearnerPreset(
+    is_deep=True,
+    error_share=None,
+    settings={
+        MINATAR: published.DQN_MINATAR,
+        "MountainCar-v0": {"n": 4, "epsilon": Linear(1, 0.02, 30_000)},
+    },
+)
+_PQN = LearnerPreset(
+    is_deep=True,
+    error_share=None,
+    networks={
+        EVERY: Neural(networks.MLP(layer_norm=True)),
+        MINATAR: Neural(networks.MinAtar(layer_norm=True)),
+        ATARI: Neural(networks.Nature(layer_norm=True)),
+    },
+    settings={MINATAR: published.PQN_MINATAR, ATARI: published.PQN_ATARI},
+)
 
 LEARNERS = {
     "monte_carlo": LearnerPreset(error_share=0.03),
@@ -59,24 +82,12 @@ LEARNERS = {
     "lstd": LearnerPreset(coding="radial", unless_finite={"regularization": 0.1}),
     "lspi": LearnerPreset(coding="radial"),
     "fitted_q": LearnerPreset(coding="radial", error_share=None),
-    "dqn": LearnerPreset(
-        is_deep=True,
-        error_share=None,
-        settings={
-            MINATAR: published.DQN_MINATAR,
-            "MountainCar-v0": {"n": 4, "epsilon": Linear(1, 0.02, 30_000)},
-        },
-        named={ATARI: published.ATARI},
-    ),
-    "pqn": LearnerPreset(
-        is_deep=True,
-        error_share=None,
-        networks={
-            EVERY: Neural(networks.MLP(layer_norm=True)),
-            MINATAR: Neural(networks.MinAtar(layer_norm=True)),
-            ATARI: Neural(networks.Nature(layer_norm=True)),
-        },
-        settings={MINATAR: published.PQN_MINATAR, ATARI: published.PQN_ATARI},
+    "dqn": dataclasses.replace(_DQN, named={ATARI: published.ATARI}, variants=descendants.OF_DQN),
+    "munchausen": dataclasses.replace(_DQN, changes=descendants.MUNCHAUSEN),
+    "rainbow": dataclasses.replace(_DQN, changes=descendants.RAINBOW),
+    "pqn": _PQN,
+    "recurrent_pqn": dataclasses.replace(
+        _PQN, settings={EVERY: published.RECURRENT_PQN, **_PQN.settings}
     ),
     "stream_q": LearnerPreset(
         is_deep=True,
@@ -118,10 +129,19 @@ def preset_of(learner: Learner[C, S]) -> LearnerPreset:
 def named_preset(
     learner: Learner[C, S], env_name: str, preset: str | None
 ) -> published.NamedPreset | None:
-    """The one that `preset=` names, or the default; None if this pair has none to choose among."""
-    if named := look_up(preset_of(learner).named, env_name, {}):
-        return named[checks.one_of(*named)("preset", preset or next(iter(named)))]
-    if preset is not None:
-        pairs = (f"{name} on {envs}" for name, each in LEARNERS.items() for envs in each.named)
-        raise checks.InputError(f"preset= is only for {', '.join(pairs)}")
-    return None
+    """The one that `preset=` names, or the default; None if there is none, or it names a variant."""
+    known = preset_of(learner)
+    named = look_up(known.named, env_name, {})
+    if preset is None:
+        return next(iter(named.values()), None)
+    if not (named or known.variants):
+        owners = (name for name, each in LEARNERS.items() if each.named or each.variants)
+        raise checks.InputError(f"preset= is only for {', '.join(owners)}")
+    return named.get(checks.one_of(*named, *known.variants)("preset", preset))
+
+
+def changes(learner: Learner[C, S], env_name: str, preset: str | None) -> Fields:
+    """What the learner, or the variant that `preset=` names, changes in its `settings`."""
+    known = preset_of(learner)
+    table = known.variants[checks.one_of(*known.variants)("preset", preset)] if preset else None
+    return look_up(table or known.changes, env_name, {})

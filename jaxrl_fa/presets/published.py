@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import optax
 
+from jaxrl_fa.presets import budget
 from jaxrl_fa.schedules import DelayedLinear, Linear
 
 
@@ -87,23 +88,27 @@ DQN_MINATAR = {
     "frame_stack": 1,
 }
 
-# Gallici et al. 2024, for 10M steps, but with Adam for their RAdam
+# Gallici et al. 2024, but with Adam for their RAdam
 PQN_MINATAR = {
     "num_envs": 128,
     "minibatches": 32,
-    "step_size": Linear(5e-4, 0, 1e7),
-    "epsilon": Linear(1, 0.05, 1e6),
+    "step_size": budget.linear(5e-4, 0, share=1, of=1e7),
+    "epsilon": budget.linear(1, 0.05, share=0.1, of=1e7),
 }
 
-# Gallici et al. 2024, for 50M steps
+# Gallici et al. 2024
 PQN_ATARI = {
     "num_envs": 128,
     "minibatches": 32,
     "optimizer": "radam",
     "step_size": 2.5e-4,
-    "epsilon": Linear(1, 0.001, 5e6),
+    "epsilon": budget.linear(1, 0.001, share=0.1, of=5e7),
+    "clip_rewards": True,
 }
 
-# Elsayed et al. 2024, for 5M and 10M steps
-STREAM_Q_MINATAR = {"epsilon": Linear(1, 0.01, 1e6)}
-STREAM_Q_ATARI = {"epsilon": Linear(1, 0.01, 5e5)}
+# Their recurrent network ran on neither suite, so these are PQN's. A minibatch is whole rollouts.
+RECURRENT_PQN = {"epsilon": budget.linear(1, 0.05, share=0.2, of=5e5)}
+
+# Elsayed et al. 2024
+STREAM_Q_MINATAR = {"epsilon": budget.linear(1, 0.01, share=0.2, of=5e6)}
+STREAM_Q_ATARI = {"epsilon": budget.linear(1, 0.01, share=0.05, of=1e7)}
