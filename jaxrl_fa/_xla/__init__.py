@@ -9,7 +9,7 @@ from jaxrl_fa._xla.convolution import convolve
 from jaxrl_fa._xla.cpu import with_reciprocals
 from jaxrl_fa._xla.indexing import add_at, get, overwrite_at, pick, put, take, weighted_sum
 from jaxrl_fa._xla.masking import in_place, only_if, select
-from jaxrl_fa._xla.ordering import after, finished
+from jaxrl_fa._xla.ordering import after, finished, stored
 from jaxrl_fa._xla.packing import clip_by_norm, fold
 from jaxrl_fa._xla.products import matmul, matmul_by_rows
 from jaxrl_fa._xla.target import range_of
@@ -36,6 +36,7 @@ __all__ = [
     "repeat",
     "select",
     "short_loop",
+    "stored",
     "take",
     "weighted_sum",
     "when",

@@ -23,6 +23,11 @@ def finished(x: T) -> T:
     return jax.lax.optimization_barrier(x) if is_large else x
 
 
+def stored(x: jax.Array) -> jax.Array:
+    """`x`, a vector that is dear to compute. XLA would do so again for each use of each entry."""
+    return finished(jnp.pad(x, (0, max(LARGE - len(x), 0))))[: len(x)]
+
+
 def after(earlier: Any, x: jax.Array) -> jax.Array:
     """`x`, made to depend on some small arrays. Unlike a barrier, this lasts through every pass."""
     for leaf in jax.tree.leaves(earlier):

@@ -10,7 +10,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa._numerics import randomness
 
 Layer = dict[str, jax.Array]
@@ -33,17 +35,18 @@ def first_spreads(params: dict[str, Any], scale: float) -> dict[str, Layer]:
 def perturbed(params: dict[str, Any], spreads: dict[str, Layer], key: jax.Array) -> dict[str, Any]:
     """The weights under one draw of the noise."""
     params = jax.tree.map(lambda leaf: leaf, params)  # new dicts, which can be written into
-    for number, (path, layer) in enumerate(_dense_layers(params)):
-        spread, kernel = spreads["-".join(path)], jnp.atleast_2d(layer["kernel"])
-        normal = randomness.normal(randomness.nth_key(key, number), sum(kernel.shape))
-        rows, columns = jnp.split(jnp.sign(normal) * jnp.sqrt(abs(normal)), [len(kernel)])
+    layers = list(_dense_layers(params))
+    sides = [side for _, layer in layers for side in jnp.atleast_2d(layer["kernel"]).shape]
+    normal = randomness.normal(key, sum(sides))
+    factors = jnp.split(xla.stored(jnp.sign(normal) * jnp.sqrt(abs(normal))), np.cumsum(sides))
+    for (path, layer), rows, columns in zip(layers, factors[::2], factors[1::2], strict=False):
         noise = {
             "kernel": jnp.outer(rows, columns),
             "bias": rows if _has_rows(path, layer) else columns,
         }
-        for name, sigma in spread.items():
+        for name, sigma in spreads["-".join(path)].items():
             layer[name] += sigma * noise[name].reshape(sigma.shape).astype(sigma.dtype)
-    return params
+    return xla.finished(params)
 
 
 def _dense_layers(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Layer]]:

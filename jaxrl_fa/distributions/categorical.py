@@ -67,7 +67,9 @@ class Categorical(Settings, Distribution):
     def target(self, reward: jax.Array, discount: jax.Array, next_outputs: jax.Array) -> jax.Array:
         places = (reward + discount * self.support - self.low) / self._spacing
         distances = abs(jnp.clip(places, 0, self.atoms - 1)[:, None] - jnp.arange(self.atoms))
-        return (jax.nn.softmax(next_outputs)[:, None] * jnp.maximum(1 - distances, 0)).sum(0)
+        return jnp.dot(
+            jax.nn.softmax(next_outputs), jnp.maximum(1 - distances, 0), precision="highest"
+        )
 
     def clipping(
         self, reward: jax.Array, discount: jax.Array, next_outputs: jax.Array
