@@ -264,7 +264,27 @@ def _multiples(period, count, new):
     return sum(k % period == 0 for k in range(count - new + 1, count + 1))
 
 
-def dqn(m, w, h, steps, draw=list):
+def greedy_backup(m, h, w, target, t, last):
+    """What is added to the first reward, and the value of the last state."""
+    return 0, m.v(target, last.next_obs, m.q(w if h.double else target, last.next_obs).argmax())
+
+
+def log_softmax(x):
+    return x - x.max() - np.log(np.exp(x - x.max()).sum())
+
+
+def munchausen_backup(m, h, w, target, t, last):
+    tau = h.temperature
+    bonus = max(tau * log_softmax(m.q(target, t.obs) / tau)[t.action], -h.bonus_limit)
+    log_pi = log_softmax(m.q(w if h.double else target, last.next_obs) / tau)
+    return h.bonus_scale * bonus, np.exp(log_pi) @ (m.q(target, last.next_obs) - tau * log_pi)
+
+
+def munchausen(m, w, h, steps):
+    return dqn(m, w, h, steps, backup=munchausen_backup)
+
+
+def dqn(m, w, h, steps, draw=list, backup=greedy_backup):
     """`steps` has each environment's first step, then each one's second, and so on.
 
     `draw(held)` is the next minibatch, given the places in `steps` of what replay should hold.
@@ -275,9 +295,8 @@ def dqn(m, w, h, steps, draw=list):
         window = next(episodes(steps[first:count:envs][: h.n]))[0]
         t, last = window[0], window[-1]
         rewards = [np.clip(u.reward, -1, 1) if h.clip_rewards else u.reward for u in window]
-        best = m.q(w if h.double else target, last.next_obs).argmax()
-        bootstrap = 0 if last.terminated else m.v(target, last.next_obs, best)
-        error = gammas(h, window) @ [*rewards, bootstrap]
+        bonus, bootstrap = backup(m, h, w, target, t, last)
+        error = bonus + gammas(h, window) @ [*rewards, 0 if last.terminated else bootstrap]
         error -= m.v(w, t.obs, t.action)
         error = np.clip(error, -1, 1) if h.loss == "huber" else error
         return error * m.grad(w, t.obs, t.action)
@@ -302,7 +321,8 @@ def pqn(m, w, h, steps, deal=lambda rollout: [rollout]):
             bootstrap = best_value(m, w, t)
             if later in rollout and not (t.terminated or t.truncated):
                 bootstrap = (1 - h.lam) * bootstrap + h.lam * targets[later]
-            targets[i] = t.reward + gamma(h, t) * bootstrap
+            reward = np.clip(t.reward, -1, 1) if h.clip_rewards else t.reward
+            targets[i] = reward + gamma(h, t) * bootstrap
         for minibatch in (part for _ in range(h.epochs) for part in deal(rollout)):
             pairs = [(steps[i], targets[i]) for i in minibatch]
             g = np.mean(
@@ -365,6 +385,8 @@ ORACLES = {
     "lspi": lspi,
     "fitted-q": fitted_q,
     "dqn": dqn,
+    "rainbow": dqn,  # with scalar values and uniform replay
+    "munchausen": munchausen,
     "pqn": pqn,
     "stream-q": stream_q,
 }

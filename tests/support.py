@@ -15,6 +15,8 @@ LEARNERS = {name: catalogue.learner(name) for name in catalogue.modules()}
 CONTROL = [name for name, learner in LEARNERS.items() if hasattr(learner, "act")]
 BATCH = [name for name, learner in LEARNERS.items() if getattr(learner, "is_batch", False)]
 ONLINE = [name for name in LEARNERS if name not in BATCH]
+# These have one weight for each feature and action, so their updates can be worked out by hand.
+PLAIN = [name for name in LEARNERS if name != "recurrent-pqn"]
 KEY = jax.random.key(0)
 
 # With these, every learner learns from each transition or episode as soon as it has it.
@@ -33,6 +35,8 @@ PROMPT = {
     "max_episode_steps": 32,
     "transitions": 8,
     "iterations": 1,
+    # Rainbow is then double DQN.
+    **{"distribution": None, "priorities": None, "dueling": False, "noisy": False},
 }
 
 

@@ -56,7 +56,7 @@ def plot_distribution(
     if len(names) != len(means):
         raise checks.InputError(f"there are {len(means)} actions, but {len(names)} action_names")
     returns, chances = map(np.asarray, state.return_distribution(obs))
-    legal = np.flatnonzero(means != -np.inf)
+    legal = np.flatnonzero(means != -np.inf).tolist()
     if not np.isfinite(means[legal]).all():
         raise checks.InputError("this agent's values are not finite: it has diverged")
 

@@ -138,9 +138,9 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
     """One number for each run, over the last fraction of it. A run that failed scores NaN.
 
     It is the mean over the points, but for returns and lengths under `steps=`. There it is the mean
-    over the episodes that end in that fraction, each weighted by its length, whatever the points.
-    An episode that the budget cuts off counts as the one before it, until it has outlasted that;
-    from then on it counts as it stands.
+    over the episodes that end in that fraction, whatever the points. An episode that the budget
+    cuts off counts as a part of the one before it, until it has outlasted that; from then on it
+    counts as it stands.
 
     Args:
         results: what `fa.sweep` or `fa.load` returns.
@@ -166,13 +166,13 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
     # How much of the stretch that each point covers lies in the last fraction.
     within = np.clip(np.cumsum(widths) - round((1 - last) * widths.sum(), 6), 0, widths)
     kept = {axis: within > 0}
-    if _is_weighted(results, str(data.name)):
+    if _is_pooled(results, str(data.name)):
         if not can_score(results, str(data.name), last):
             raise checks.InputError(
                 f"last={last:g} is less than the last of these {len(widths)} points; sweep with more points"
             )
         share = xr.DataArray((within / widths)[within > 0], dims=axis)
-        mean = _weighted_by_length(results.isel(kept), _OF_EPISODES[str(data.name)], share)
+        mean = _mean_over_episodes(results.isel(kept), str(data.name), share)
     else:
         weights = xr.DataArray((within / within.sum())[within > 0], dims=axis)
         mean = (data.isel(kept) * weights).sum(axis, skipna=False)
@@ -186,11 +186,11 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
 def can_score(results: xr.Dataset, variable: str | None, last: float) -> bool:
     """Whether the points are close enough together to tell that last fraction from the rest."""
     widths = _widths(results[time_axis(results)].values)
-    is_pooled = _is_weighted(results, variable or main_variable(results))
-    return not is_pooled or widths[-1] <= _SLACK * last * widths.sum()
+    pooled = _is_pooled(results, variable or main_variable(results))
+    return not pooled or widths[-1] <= _SLACK * last * widths.sum()
 
 
-def _is_weighted(results: xr.Dataset, variable: str) -> bool:
+def _is_pooled(results: xr.Dataset, variable: str) -> bool:
     return variable in _OF_EPISODES and "ended_steps" in results
 
 
@@ -201,11 +201,16 @@ def _widths(positions: np.ndarray) -> np.ndarray:
     )
 
 
-def _weighted_by_length(results: xr.Dataset, value: str, share: xr.DataArray) -> xr.DataArray:
-    def total(steps: xr.DataArray, mean: xr.DataArray) -> xr.DataArray:
-        return (steps * mean).where(steps != 0, 0)
+def _mean_over_episodes(results: xr.Dataset, variable: str, share: xr.DataArray) -> xr.DataArray:
+    def count(steps: xr.DataArray, length: xr.DataArray) -> xr.DataArray:
+        return (steps / length).where(steps != 0, 0)
 
-    ended, end = share * results.ended_steps, results.isel(step=-1, drop=True)
-    sums = total(ended, results[f"ended_{value}"]).sum("step", skipna=False)
-    sums += total(end.ongoing_steps, end[f"ongoing_{value}"])
-    return sums / (ended.sum("step", skipna=False) + end.ongoing_steps)
+    def total(episodes: xr.DataArray, mean: xr.DataArray) -> xr.DataArray:
+        return (episodes * mean).where(episodes != 0, 0)
+
+    end = results.isel(step=-1, drop=True)
+    ended = share * count(results.ended_steps, results.episode_length)
+    ongoing = count(end.ongoing_steps, end.ongoing_length)
+    sums = total(ended, results[variable]).sum("step", skipna=False)
+    sums += total(ongoing, end[f"ongoing_{_OF_EPISODES[variable]}"])
+    return sums / (ended.sum("step", skipna=False) + ongoing)

@@ -21,7 +21,7 @@ Path = tuple[str, ...]
 
 def first_spreads(params: dict[str, Any], scale: float) -> dict[str, Layer]:
     """σ = scale / √inputs for each weight of each dense layer, by the layer's name."""
-    spreads = {}
+    spreads: dict[str, Layer] = {}
     for path, layer in _dense_layers(params):
         inputs = layer["kernel"].shape[-1 if _has_rows(path, layer) else 0]
         spreads["-".join(path)] = {

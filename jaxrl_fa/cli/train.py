@@ -65,7 +65,10 @@ def _config(
     learner: Any, env: Env, options: flags.Options, settings: dict[str, list[Any]]
 ) -> tuple[Any, dict[str, Any]]:
     """The config with each flag's only value, and a grid of the flags that have several."""
-    chosen = {"preset": options.preset, "steps": options.budget or _budget(options)["steps"]}
+    chosen: dict[str, Any] = {
+        "preset": options.preset,
+        "steps": options.budget or _budget(options)["steps"],
+    }
     config = fa.presets.config(
         learner,
         env,

@@ -19,8 +19,9 @@ from jaxrl_fa.vectors import Vector
 
 def distributional(approximator: Approximator, distribution: Distribution) -> "Distributional":
     """The value function that gives this distribution's outputs."""
-    kind = ImplicitNetwork if isinstance(distribution, Implicit) else Distributional
-    return kind(approximator, distribution)
+    if isinstance(distribution, Implicit):
+        return ImplicitNetwork(approximator, distribution)
+    return Distributional(approximator, distribution)
 
 
 class Distributional(stages.OverActions):

@@ -41,8 +41,8 @@ def played(script, steps, points):
 
 
 def by_hand(script, steps, after):
-    """The mean return and length over the steps of the episodes that end after some step."""
-    rows, time, previous = [], 0, (0, 0)
+    """The mean return and length of the episodes that end after some step."""
+    rows, shares, time, previous = [], [], 0, (0, 0)
     for i in range(steps):
         length = script[min(i, len(script) - 1)]
         taken = min(length, steps - time)
@@ -50,15 +50,17 @@ def by_hand(script, steps, after):
             previous if taken < length and taken <= previous[1] else ((i + 1) * taken, taken)
         )
         time, previous = time + taken, counts_as
-        rows += [counts_as] * taken * (time > after)
-    return np.mean(rows, 0)
+        if taken and time > after:
+            rows.append(counts_as)
+            shares.append(taken / counts_as[1])
+    return np.average(rows, 0, shares)
 
 
 @hypothesis.settings(max_examples=6)
 @hypothesis.given(st.lists(st.integers(1, 70), min_size=4, max_size=4))
 @hypothesis.example([3, 3, 3, 1000])
 @hypothesis.example([7, 7, 7, 7])
-def test_a_score_is_the_mean_over_steps_whatever_the_points(script):
+def test_a_score_is_the_mean_over_episodes_whatever_the_points(script):
     for points in (4, 120):
         results = played(script, 120, points)
         for last in (1, 0.25):
@@ -72,6 +74,13 @@ def test_a_score_is_the_mean_over_steps_whatever_the_points(script):
 def test_the_last_episode_counts_as_the_one_before_until_it_outlasts_it():
     assert fa.analysis.curves(played([4, 9], 7, 7)).values.tolist() == [[4] * 7]
     assert fa.analysis.curves(played([4, 9], 9, 9)).values.tolist() == [[4] * 4 + [10] * 5]
+
+
+def test_a_fixed_policy_scores_its_expected_return_though_long_episodes_pay_more():
+    coin = fa.envs.FiniteMDP([[0.9, 0.1]], rewards=[1])  # weighted by length, this would be 19
+    config = fa.prediction.td0.Config(ONE_STATE)
+    results = sweep(fa.prediction.td0, config, coin, steps=200_000)
+    assert fa.analysis.scores(results, "episode_return").item() == pytest.approx(10, abs=0.3)
 
 
 def test_mountain_car_has_one_score():

@@ -10,7 +10,18 @@ from jaxrl_fa._xla import convolution, products
 from jaxrl_fa.control import fitted_q, lspi, q_learning, sarsa
 from jaxrl_fa.networks import dense
 from jaxrl_fa.prediction import td0
-from tests.support import CONTROL, KEY, LEARNERS, assert_close, configure, feed, stack, start, step
+from tests.support import (
+    CONTROL,
+    KEY,
+    LEARNERS,
+    PLAIN,
+    assert_close,
+    configure,
+    feed,
+    stack,
+    start,
+    step,
+)
 
 IDENTITY = fa.features.Identity()
 
@@ -21,7 +32,7 @@ def masked(initial):
     return fa.Masked(fa.Linear(fa.features.OneHot(3), initial), lambda obs: jnp.asarray(legal)[obs])
 
 
-@pytest.mark.parametrize("name", CONTROL)
+@pytest.mark.parametrize("name", [name for name in CONTROL if name in PLAIN])
 def test_illegal_actions_are_never_taken_or_bootstrapped_from(name):
     learner, learnt = LEARNERS[name], []
     for tempting in 100, -100:

@@ -9,6 +9,7 @@ import pytest
 import jaxrl_fa as fa
 from jaxrl_fa.cli import main as cli
 from jaxrl_fa.cli import options, train
+from jaxrl_fa.presets import learners
 from tests.support import LEARNERS
 
 
@@ -43,7 +44,7 @@ def test_train_saves_and_never_overwrites_other_results(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in LEARNERS if name not in ("dqn", "pqn", "stream-q")]
+    "name", [name for name in LEARNERS if not learners.preset_of(LEARNERS[name]).is_deep]
 )
 def test_every_learner_learns_at_its_default_settings(name, run):
     """The three deep learners take longer, and are in test_textbook.py."""

@@ -21,7 +21,8 @@ pytestmark = pytest.mark.h100
 RUNS = 16
 # After a stretch, these take one step that may hold loops: at an episode's end, or to train.
 AT_AN_EPISODES_END = [*with_field("max_episode_steps"), "n-step-td", "n-step-sarsa"]
-PERIODIC = [*BATCH, "pqn"]
+PQNS = ["pqn", "recurrent-pqn"]
+PERIODIC = [*BATCH, *PQNS]
 
 
 class Sweep:
@@ -84,17 +85,26 @@ def check(sweep):
 def test_every_learner(name, budget):
     learner, env = LEARNERS[name], fa.envs.make("PuddleWorld")
     config = fa.presets.config(learner, env)
-    if name == "pqn" and budget == "episodes":
-        config = config.replace(num_envs=1)
+    if name in PQNS and budget == "episodes":
+        config = config.replace(num_envs=1, minibatches=1 if "recurrent" in name else 16)
     options = {budget: 1000} | ({} if name in CONTROL else {"policy": "uniform"})
     sweep = Sweep(learner, config, env, **options)
     if name in BATCH:  # their iterations make new weights and matrices, once in 5,000 steps
         sweep.stretches.inner[:] = [sweep.steps]
     check(sweep)
-    if name == "pqn":
+    if name in PQNS:
         assert all(loop.trips for loop in sweep.stretches.loops()), sweep.outline
     if name not in AT_AN_EPISODES_END + PERIODIC:
         assert not sweep.stretches.host_waits(), sweep.outline
+
+
+@pytest.mark.parametrize("preset", ["prioritised", "noisy", "c51", "quantile", "iqn"])
+def test_dqns_descendants(preset):
+    config = fa.presets.config(dqn, "CartPole-v1", preset=preset, replay_capacity=10**6)
+    sweep = Sweep(dqn, config, "CartPole-v1", steps=1000)
+    check(sweep)
+    assert not sweep.stretches.host_waits(), sweep.outline
+    assert not sweep.passes_over(sweep.state.replay.ring.records.reward), sweep.outline
 
 
 @pytest.mark.parametrize(("num_envs", "periods"), [(1, [1, 4]), (10, [2, 10, 25])])

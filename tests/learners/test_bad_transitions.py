@@ -34,11 +34,13 @@ def five_everywhere(name, **settings):
 def test_a_successor_outside_the_table_teaches_nothing(name):
     learner, state = five_everywhere(name)
     after = jax.jit(learner.update)(state, step(0, 1.0, 7, "truncated"))
-    assert (after.params == 5).all()
+    assert all(map(np.array_equal, *map(jax.tree.leaves, (after.params, state.params))))
     assert after.step == 1
 
 
-@pytest.mark.parametrize("name", [name for name in ONLINE if name not in ("lstd", "stream-q")])
+@pytest.mark.parametrize(
+    "name", [name for name in ONLINE if name not in ("lstd", "stream-q", "recurrent-pqn")]
+)
 def test_no_reward_reaches_back_across_a_bad_transition(name):
     """State 0 is left with no error, and only a trace, a window or an episode could then move it."""
     learner, state = five_everywhere(name, gamma=1.0, lam=1.0, n=3)

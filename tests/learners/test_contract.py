@@ -37,6 +37,19 @@ CASES = [
     for kind in APPROXIMATORS
     if kind == "tiles" or not is_linear_only(learner)
 ]
+# Approximators that come with settings of their own.
+APPROXIMATORS |= {"rainbow": APPROXIMATORS["network"].replace(initial_noise=0.4)}
+APPROXIMATORS |= {"implicit": APPROXIMATORS["network"].replace(dueling=True)}
+WITH_PARTS = {
+    APPROXIMATORS["rainbow"]: {
+        "distribution": fa.distributions.Categorical(-3, 3, 5),
+        "priorities": fa.replay.Prioritised(),
+        "dueling": True,
+        "noisy": True,
+    },
+    APPROXIMATORS["implicit"]: {"distribution": fa.distributions.Implicit(3, cosines=4, hidden=5)},
+}
+CASES += [("rainbow", "rainbow"), ("munchausen", "implicit")]
 ENDS = ["", "", "truncated", "", "", "terminated"]
 every_case = pytest.mark.parametrize(("name", "kind"), CASES)
 
@@ -52,6 +65,7 @@ def prepare(name, approximator, seed=0, **settings):
         "rollout_steps": 2,
         "regularization": 0.5,
     }
+    settings |= WITH_PARTS.get(approximator, {})
     config = configure(learner, approximator, optimizer=optimizer, **sizes | settings)
     steps = random_steps(6, seed, ENDS)
     return (
@@ -160,6 +174,10 @@ SHAPES = {
 @pytest.mark.parametrize("name", CONTROL)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_control_learners_take_every_shape_of_action_value(name, shape):
+    if name == "recurrent-pqn":
+        with pytest.raises(fa.InputError, match="cell needs outputs for each action"):
+            prepare(name, SHAPES[shape](False))
+        return
     learner, state, steps = prepare(name, SHAPES[shape](is_linear_only(LEARNERS[name])))
     learnt = jax.jit(scan, static_argnums=0)(learner, state, stack(steps))
     before, after = (jax.jit(learner.predict)(s, np.full(2, 0.4)) for s in (state, learnt))
@@ -188,8 +206,15 @@ def test_a_configs_docstring_has_each_field_and_its_default(name):
     config = LEARNERS[name].Config
     listed = config.__doc__.partition("Attributes:")[2].partition("Examples:")[0]
     entries = dict(re.findall(r"^ {8}(\w+): (.*(?:\n {12}.*)*)", listed, re.MULTILINE))
-    assert list(entries) == [field.name for field in dataclasses.fields(config)]
-    for field in dataclasses.fields(config):
+    fields = dataclasses.fields(config)
+    if parent := re.search(r"other fields are those of `(\w+)\.Config`", listed):
+        inherited = {f.name: f.default for f in dataclasses.fields(LEARNERS[parent[1]].Config)}
+        fields = [f for f in fields if inherited.get(f.name, "new") != f.default]
+    assert list(entries) == [field.name for field in fields]
+    names = vars(fa.schedules) | vars(fa.replay) | vars(fa.distributions)
+    for field in fields:
         stated = re.search(r"Default:\s+(.*)\.", entries[field.name], re.DOTALL)
-        if stated or field.default not in (dataclasses.MISSING, None, ()):
-            assert eval(stated[1], vars(fa.schedules).copy()) == field.default
+        if stated or (
+            field.default not in (dataclasses.MISSING, None, ()) and field.name != "cell"
+        ):
+            assert eval(stated[1], names) == field.default

@@ -15,6 +15,7 @@ from tests.learners.comparing import Minibatches, pair, weights
 from tests.support import (
     BATCH,
     LEARNERS,
+    PLAIN,
     configure,
     is_linear_only,
     random_steps,
@@ -27,6 +28,7 @@ STEPS = 16
 CASES = [
     (name, model, {})
     for name, learner in LEARNERS.items()
+    if name in PLAIN
     for model in ("tiles", "dense" if is_linear_only(learner) else "network")
 ] + [
     ("sarsa", "dense", {}),
@@ -37,12 +39,10 @@ CASES = [
     ("n-step-td", "tiles", {"n": 1}),
     ("fitted-q", "dense", {}),
     ("dqn", "network", {"double": True, "loss": "huber", "tau": 0.3}),
+    ("munchausen", "network", {"double": True, "temperature": 0.7, "bonus_limit": 0.8}),
+    ("pqn", "dense", {"clip_rewards": True}),
     ("dqn", "dense", {"clip_rewards": True, "train_period": 3, "learning_starts": 4}),
-    *[
-        (name, "dense", {"variable_discount": True})
-        for name in LEARNERS
-        if "differential" not in name
-    ],
+    *[(name, "dense", {"variable_discount": True}) for name in PLAIN if "differential" not in name],
 ]
 
 

@@ -30,7 +30,8 @@ from tests.support import (
 
 PREDICTION = set(LEARNERS) - set(CONTROL)
 OWN_STEPS = {"true-online-td", "true-online-sarsa", "gradient-td", "stream-q", "lstd", "lspi"}
-ALL_BUT_DQN = set(LEARNERS) - {"dqn"}
+DQNS = {"dqn", "rainbow", "munchausen"}
+ALL_BUT_DQN = set(LEARNERS) - DQNS
 # Each part, and the learners that refuse it.
 PARTS = {
     "exploration": (parts.Counting(), PREDICTION),
@@ -42,7 +43,9 @@ PARTS = {
     "loss": (lambda values, targets: abs(values - targets), ALL_BUT_DQN),
     "target_policy": (fa.policies.Softmax(), set(LEARNERS) - {"expected-sarsa"}),
 }
-STORING = {"dqn", "replay-td", "pqn"} | {n for n in LEARNERS if "monte" in n or "return" in n}
+STORING = {*DQNS, "replay-td", "pqn", "recurrent-pqn"} | {
+    n for n in LEARNERS if "monte" in n or "return" in n
+}
 STEPS = random_steps(12, ends=["", "", "terminated", "", "", "truncated"] * 2)
 
 
@@ -68,6 +71,10 @@ def test_a_learner_takes_a_part_or_refuses_it_by_name(name, field):
             configure(learner, **{field: part})
         with pytest.raises(fa.InputError, match=field):
             configure(learner).replace(**{field: part})
+        return
+    if field == "target" and name != "dqn":
+        with pytest.raises(fa.InputError, match="target"):
+            configure(learner, target=part)
         return
     config = configure(learner, **{field: part})
     state = jax.eval_shape(lambda: start(learner, config, STEPS[0].obs))
@@ -105,7 +112,8 @@ def test_a_discount_or_extras_is_refused_by_name_where_it_would_be_lost(name, fi
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_unused_parts_add_nothing_to_the_tree_that_orbax_saves(name):
-    state = jax.eval_shape(lambda: start(LEARNERS[name], configure(LEARNERS[name]), [0, 0.0]))
+    config = LEARNERS[name].Config(TILES) if name == "rainbow" else configure(LEARNERS[name])
+    state = jax.eval_shape(lambda: start(LEARNERS[name], config, [0, 0.0]))
     paths = jax.tree.leaves_with_path(state, is_leaf=lambda node: node is None)
     names = {getattr(key, "name", "") for path, leaf in paths if leaf is None for key in path}
     assert not names & {

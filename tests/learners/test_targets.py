@@ -9,16 +9,16 @@ from jaxrl_fa.prediction import td0
 from tests.learners.by_hand import IDENTITY, table, weights_after
 from tests.support import (
     KEY,
-    LEARNERS,
+    PLAIN,
     assert_close,
     step,
 )
 
 # These move by a rule of their own, not by α times the error; their oracles cover them.
 OWN_STEP = {"stream-q", "lstd", "lspi", "fitted-q"}
-STEPPERS = [name for name in LEARNERS if name not in OWN_STEP]
+STEPPERS = [name for name in PLAIN if name not in OWN_STEP]
 DISCOUNTING = [
-    name for name in LEARNERS if name not in {"stream-q", "lstd", "lspi", "differential-sarsa"}
+    name for name in PLAIN if name not in {"stream-q", "lstd", "lspi", "differential-sarsa"}
 ]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa._config.settings import fields_of
-from jaxrl_fa.control import dqn, pqn, q_learning, stream_q
+from jaxrl_fa.control import dqn, pqn, q_learning, rainbow, stream_q
 from jaxrl_fa.presets import environments, learners
 from tests.support import KEY, LEARNERS
 
@@ -55,6 +55,44 @@ def test_pqn_has_the_authors_batches_and_step_sizes():
         assert (c.gamma, c.lam, c.max_grad_norm) == (0.99, 0.65, 10)
     np.testing.assert_allclose(small.step_size(np.array([0, 5e6, 1e7])), [5e-4, 2.5e-4, 0], 1e-6)
     assert (large.step_size, large.optimizer) == (2.5e-4, "radam")
+    assert (small.clip_rewards, large.clip_rewards) == (False, True)
+
+
+def test_schedules_that_are_shares_of_a_run_follow_the_budget():
+    config = fa.presets.config(pqn, "Breakout-MinAtar", steps="2e6")
+    assert (config.epsilon.steps, config.step_size.steps) == (2e5, 2e6)
+    assert fa.presets.config(rainbow, "CartPole-v1", steps=1000).priorities.correction(500) == 0.7
+    assert fa.presets.config(dqn, "Breakout-MinAtar", steps=2e6).epsilon.steps == 1e5
+
+
+def test_rainbow_on_atari_has_the_papers_settings():
+    c = fa.presets.config(rainbow, pong())
+    assert (c.step_size, c.n, c.epsilon, c.double, c.clip_rewards) == (6.25e-5, 3, 0, True, True)
+    assert (4 * c.learning_starts, 4 * c.target_period) == (80_000, 32_000)  # in frames
+    assert c.distribution == fa.distributions.Categorical(-10, 10, 51)
+    assert c.priorities == fa.replay.Prioritised(0.5, fa.schedules.Linear(0.4, 1, 5e7))
+    assert (c.approximator.noisy, c.approximator.dueling, c.frame_stack) == (True, True, 4)
+
+
+@pytest.mark.parametrize("env", [pong, lambda: fa.envs.make("Seaquest-MinAtar")])
+@pytest.mark.parametrize(
+    "choice",
+    ["rainbow", "munchausen", "recurrent-pqn", "prioritised", "noisy", "C51", "quantile", "iqn"],
+)
+def test_each_descendants_preset_takes_a_step_from_pixels(choice, env):
+    env, learner = env(), LEARNERS.get(choice, dqn)
+    config = fa.presets.config(learner, env, preset=None if choice in LEARNERS else choice)
+
+    def step(obs):
+        state = learner.init(config, KEY, obs, env.num_actions)
+        t = jax.tree.map(
+            lambda x: jax.numpy.broadcast_to(x, config.batch_shape + x.shape),
+            fa.learner.example(config, obs),
+        )
+        return learner.predict(learner.update(state, t), t.obs)
+
+    values = jax.eval_shape(step, jax.eval_shape(env.reset, KEY)[1])
+    assert values.shape == (*config.batch_shape, env.num_actions)
 
 
 def test_stream_q_on_atari_has_the_authors_network():
@@ -131,8 +169,11 @@ def test_the_tables_name_only_what_exists():
     for name, each in learners.LEARNERS.items():
         assert {*each.networks, *each.settings, *each.named, *each.step_ratios} <= known
         named = [preset.settings for table in each.named.values() for preset in table.values()]
+        changes = each.changes, *each.variants.values()
+        assert {env for table in changes for env in table} <= known
+        named += [fields for table in changes for fields in table.values()]
         for given in [*each.settings.values(), *each.step_ratios.values(), *named]:
-            assert given.keys() <= fields_of(configs[name]).keys()
+            assert given.keys() - {"noisy"} <= fields_of(configs[name]).keys()
         assert each.unless_finite.keys() <= fields_of(configs[name]).keys()
 
 

@@ -16,6 +16,7 @@ from jaxrl_fa.runner.execution import wave
 from tests.support import (
     CONTROL,
     LEARNERS,
+    PLAIN,
     assert_close,
     car_tiles,
     configure,
@@ -53,7 +54,7 @@ def both(monkeypatch):
     return call
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", PLAIN)
 def test_every_linear_learner_has_the_same_whole_curves(name, both):
     learner = LEARNERS[name]
     sizes = {"replay_capacity": 20, "rollout_steps": 5, "transitions": 30, "target_period": 7}

@@ -22,7 +22,7 @@ from jaxrl_fa.learner.config import batch_shape_of
 from jaxrl_fa.learner.interface import checked_by_caller
 from jaxrl_fa.runner.loop import diagnostics
 from jaxrl_fa.runner.loop.behaviour import Behaviour
-from jaxrl_fa.runner.loop.episodes import Ended, Previous
+from jaxrl_fa.runner.loop.episodes import Previous
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.loop.measures import variables
 from jaxrl_fa.runner.loop.memory import check_memory_for_each_env, in_env
@@ -46,7 +46,6 @@ class Tally(struct.PyTreeNode):
     episodes: jax.Array
     lengths: jax.Array
     returns: Sum
-    ended: Ended | None
     tracked: dict[str, Sum]
 
 
@@ -126,7 +125,6 @@ class Experiment:
                 episodes=zero,
                 lengths=zero,
                 returns=Sum.zeros(),
-                ended=None if self.by_episodes else Ended.zeros(),
                 tracked={name: Sum.zeros(value.shape) for name, value in tracked.items()},
             ),
             faults=dict.fromkeys(faults, no),
@@ -183,8 +181,8 @@ class Experiment:
             "episode_length": tally.lengths / tally.episodes,
             **{name: total.total / tally.steps for name, total in tally.tracked.items()},
         }
-        if tally.ended and run.previous:
-            point |= tally.ended.means(tally.lengths)
+        if run.previous:
+            point["ended_steps"] = tally.lengths
             point |= run.previous.means(run.episode_return.total, run.episode_length)
         point |= diagnostics.of(run.state, key)
         measured = {}
@@ -226,7 +224,6 @@ def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax
         episodes=tally.episodes + ended.sum(dtype=jnp.int32),
         lengths=tally.lengths + jnp.where(ended, length, 0).sum(dtype=jnp.int32),
         returns=tally.returns.add(jnp.where(ended, episode_return.total, 0).sum()),
-        ended=tally.ended and tally.ended.add(ended, episode_return.total, length),
         tracked={name: tally.tracked[name].add(value.sum(envs)) for name, value in tracked.items()},
     )
     previous = run.previous and xla.select(
