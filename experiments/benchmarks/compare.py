@@ -34,6 +34,9 @@ def peer(name, work):
     """The peer's figures on the whole machine, and on one core."""
     if work.peer == "C loop":
         return (c_loop(0.9 if name == "traces" else 0),) * 2
+    if work.peer == "our uniform DQN":
+        pinned = timing.spawn("ours.py", "dqn", one_core_share(work), only_core=0)
+        return timing.spawn("ours.py", "dqn", work.seeds), pinned
     if work.peer == "rejax":
         pinned = timing.spawn(
             "peer_rejax.py", name, one_core_share(work), python=REJAX, only_core=0
@@ -56,7 +59,6 @@ timing.print_header(
     "Baseline",
     "Its steps/s",
     "Ratio",
-    "Aim",
     "Ratio on one core",
     "All cores / one",
 )
@@ -67,7 +69,6 @@ for name in NAMES:
     theirs, theirs_pinned = peer(name, work)
     ratios = (
         ours["rate"] / theirs["rate"],
-        work.required,
         pinned["rate"] / theirs_pinned["rate"],
         ours["rate"] / pinned["rate"],
     )
@@ -76,7 +77,7 @@ for name in NAMES:
         timing.describe(ours),
         work.peer,
         timing.describe(theirs),
-        *(f"{ratio:.3g}×" if ratio else "" for ratio in ratios),
+        *(f"{ratio:.3g}×" for ratio in ratios),
     )
 print(f"\nBackend: {ours['backend']}")
 

@@ -3,7 +3,7 @@
 import sys
 
 import timing
-from workloads import DQN, WORKLOADS, capacity
+from workloads import DQN, IQN_LEVELS, WORKLOADS, capacity
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, sarsa, sarsa_lambda
@@ -44,6 +44,12 @@ def build(name):
             )
         case "dqn":
             return deep("CartPole-v1", fa.networks.MLP())
+        case "prioritised" | "prioritised-1m":
+            settings = {"priorities": fa.replay.Prioritised(), "replay_capacity": capacity(name)}
+            return deep("CartPole-v1", fa.networks.MLP(), **settings)
+        case "iqn":
+            implicit = fa.distributions.Implicit(IQN_LEVELS)
+            return deep("CartPole-v1", fa.networks.MLP(), distribution=implicit, double=True)
         case "dqn-wide":
             return deep(
                 "CartPole-v1", fa.networks.MLP(), batch_size=128, train_period=10, num_envs=10

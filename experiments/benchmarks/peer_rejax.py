@@ -8,7 +8,7 @@ import rejax
 import timing
 from rejax.evaluate import evaluate
 from rejax.networks import DiscreteQNetwork, EpsilonGreedyPolicy
-from workloads import DQN, WORKLOADS, capacity
+from workloads import DQN, IQN_LEVELS, WORKLOADS, capacity
 
 
 class MinAtar(DiscreteQNetwork):
@@ -33,7 +33,9 @@ if name == "pqn":
         **common,
     )
 else:
-    algorithm = rejax.DQN.create(
+    levels = {"num_tau_samples": IQN_LEVELS, "num_tau_prime_samples": IQN_LEVELS}
+    kind, own = (rejax.IQN, levels) if name == "iqn" else (rejax.DQN, {"ddqn": False})
+    algorithm = kind.create(
         env="Breakout-MinAtar" if "minatar" in name else "CartPole-v1",
         agent_kwargs={"activation": "relu"},
         learning_rate=DQN["step_size"],
@@ -44,10 +46,10 @@ else:
         batch_size=128 if name == "dqn-wide" else 32,
         num_envs=10 if name == "dqn-wide" else 1,
         polyak=0.0,
-        ddqn=False,
+        **own,
         **common,
     )
-if not name.startswith("dqn"):
+if name == "pqn" or "minatar" in name:
     agent = algorithm.agent
     algorithm = algorithm.replace(
         agent=EpsilonGreedyPolicy(MinAtar)((), agent.activation, agent.action_dim)

@@ -20,7 +20,9 @@ class Recollection(NamedTuple):
 
 
 class Recurrent(stages.OverActions):
-    """h′, y = cell(h, [ψ(S), the last action]), and q̂(S, ·) = head(y).
+    """h′, y = cell(h, [ψ(S), the last action]), and q̂(S, ·) = head([y, ψ(S)]).
+
+    Without ψ(S) in the head, large values saturate the cell, which then hides the observation.
 
     `values` takes an observation and a `Recollection` as a pair. The other methods take batches.
     """
@@ -37,7 +39,7 @@ class Recurrent(stages.OverActions):
         return {
             "torso": self._torso.init(keys[0], obs),
             "cell": weights,
-            "top": self._top.init(keys[2], jnp.zeros_like(y)[0], num_actions),
+            "top": self._top.init(keys[2], jnp.zeros(y.size + self._torso.width(obs)), num_actions),
         }
 
     def blank(self, obs: Obs, num_actions: int) -> Recollection:
@@ -95,7 +97,8 @@ class Recurrent(stages.OverActions):
         self, params: Vector, memory: Recollection, features: jax.Array
     ) -> tuple[Memory, jax.Array]:
         x = jnp.concatenate([features, memory.action], axis=1)
-        return cells.pure(self.cell).step(noise.plain(params)["cell"], memory.carry, x)
+        carry, y = cells.pure(self.cell).step(noise.plain(params)["cell"], memory.carry, x)
+        return carry, jnp.concatenate([y, features], axis=1)
 
     def _head(self, params: Vector, y: jax.Array) -> jax.Array:
         return self._top.batch_values(noise.part(self._top, params, "top"), y)

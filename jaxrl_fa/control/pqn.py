@@ -24,8 +24,6 @@ from jaxrl_fa.vectors import Vector
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
-Minibatches = Annotated[int, checks.count, "Minibatches in each epoch."]
-
 
 class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig):
     """Settings of PQN.
@@ -68,7 +66,7 @@ class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig
     lam: Lambda = 0.65
     num_envs: NumEnvs = 32
     rollout_steps: Annotated[int, checks.count, "Steps of each environment between trainings."] = 32
-    minibatches: Minibatches = 16
+    minibatches: Annotated[int, checks.count, "Minibatches in each epoch."] = 16
     epochs: Annotated[int, checks.count, "Passes over each rollout."] = 2
     max_grad_norm: Annotated[
         float, checks.positive, LEAF, "Gradients are clipped to this norm."

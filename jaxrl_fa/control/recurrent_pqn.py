@@ -17,7 +17,6 @@ from jaxrl_fa._numerics import randomness
 from jaxrl_fa.approximators import cells, noise, stages
 from jaxrl_fa.approximators.recurrent import Recollection, Recurrent, forgetting
 from jaxrl_fa.control import pqn
-from jaxrl_fa.control.pqn import Minibatches
 from jaxrl_fa.learner import reading
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 
@@ -28,10 +27,9 @@ class Config(pqn.Config):
     """Settings of recurrent PQN. The cell goes between the approximator's torso and its head.
 
     A gradient reaches back to the start of its rollout at most, so `rollout_steps` should be well
-    above the time for which something must be remembered.
+    above the time for which something must be remembered. A minibatch has whole rollouts.
 
     Attributes:
-        minibatches: each has whole rollouts of some of the environments. Default: 4.
         cell: a linen cell, or `(inputs, rngs) -> an NNX cell`. By default, a GRU of 64 units.
 
     The other fields are those of `pqn.Config`.
@@ -45,7 +43,6 @@ class Config(pqn.Config):
         (2,)
     """
 
-    minibatches: Minibatches = 4
     cell: Annotated[cells.CellLike, cells.check] = dataclasses.field(
         default=nn.GRUCell(64), kw_only=True
     )

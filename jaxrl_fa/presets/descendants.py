@@ -46,13 +46,14 @@ _MINATAR = {
 }
 _MINATAR_DISTRIBUTIONAL = _MINATAR | {"step_size": 1e-4}
 _MINATAR_PRIORITIES = Prioritised(exponent=0.5, correction=0.5)
+_OTHER = {"n": 3}
 _UNIT_REWARDS = Categorical(-100, 100)
 
 Changes = dict[str, Fields]
 
 OF_DQN: dict[str, Changes] = {
     "prioritised": {
-        EVERY: {"double": True, "priorities": _annealed(0.6, 300_000)},
+        EVERY: _OTHER | {"double": True, "priorities": _annealed(0.6, 300_000)},
         MINATAR: _MINATAR | {"priorities": _MINATAR_PRIORITIES},
         ATARI: _NATURE
         | {
@@ -64,22 +65,22 @@ OF_DQN: dict[str, Changes] = {
         },
     },
     "noisy": {
-        EVERY: {"noisy": True, "epsilon": 0.0},
+        EVERY: _OTHER | {"noisy": True, "epsilon": 0.0},
         MINATAR: _MINATAR | {"noisy": True},
         ATARI: _NATURE | {"noisy": True, "epsilon": 0.0},
     },
     "c51": {
-        EVERY: {"distribution": _UNIT_REWARDS},
+        EVERY: _OTHER | {"distribution": _UNIT_REWARDS},
         MINATAR: _MINATAR_DISTRIBUTIONAL | {"distribution": _UNIT_REWARDS},
         ATARI: _ATARI_ADAM | {"distribution": Categorical(-10, 10), "step_size": 2.5e-4},
     },
     "quantile": {
-        EVERY: {"distribution": Quantile(16)},
+        EVERY: _OTHER | {"distribution": Quantile(16)},
         MINATAR: _MINATAR_DISTRIBUTIONAL | {"distribution": Quantile(51)},
         ATARI: _ATARI_ADAM | {"distribution": Quantile(200)},
     },
     "iqn": {
-        EVERY: {"distribution": Implicit()},
+        EVERY: _OTHER | {"distribution": Implicit()},
         MINATAR: _MINATAR_DISTRIBUTIONAL | {"distribution": Implicit(32, hidden=128)},
         ATARI: _ATARI_ADAM | {"distribution": Implicit(64, hidden=512)},
     },

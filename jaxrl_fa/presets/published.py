@@ -106,8 +106,11 @@ PQN_ATARI = {
     "clip_rewards": True,
 }
 
-# Their recurrent network ran on neither suite, so these are PQN's. A minibatch is whole rollouts.
-RECURRENT_PQN = {"epsilon": budget.linear(1, 0.05, share=0.2, of=5e5)}
+# Tuned here, on CartPole and Acrobot
+RECURRENT_PQN = {
+    "step_size": budget.linear(1e-3, 5e-5, share=1, of=5e5),
+    "epsilon": budget.linear(1, 0.05, share=0.2, of=5e5),
+}
 
 # Elsayed et al. 2024
 STREAM_Q_MINATAR = {"epsilon": budget.linear(1, 0.01, share=0.2, of=5e6)}

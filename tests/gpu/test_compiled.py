@@ -86,7 +86,7 @@ def test_every_learner(name, budget):
     learner, env = LEARNERS[name], fa.envs.make("PuddleWorld")
     config = fa.presets.config(learner, env)
     if name in PQNS and budget == "episodes":
-        config = config.replace(num_envs=1, minibatches=1 if "recurrent" in name else 16)
+        config = config.replace(num_envs=1, minibatches=1 if name == "recurrent-pqn" else 16)
     options = {budget: 1000} | ({} if name in CONTROL else {"policy": "uniform"})
     sweep = Sweep(learner, config, env, **options)
     if name in BATCH:  # their iterations make new weights and matrices, once in 5,000 steps

@@ -20,7 +20,7 @@ def remember(w, h, last_action, obs):
     torso, cell, head = w["torso"]["torso"]["Dense_0"], w["cell"], w["top"]["head"]
     x = np.append(np.tanh(obs @ torso["kernel"] + torso["bias"]), last_action)
     h = np.tanh(x @ cell["i"]["kernel"] + cell["i"]["bias"] + h @ cell["h"]["kernel"])
-    return h, head["kernel"] @ h + head["bias"]
+    return h, head["kernel"] @ np.append(h, x[:3]) + head["bias"]
 
 
 def play(w, memory, steps):
