@@ -49,5 +49,6 @@ for name, sweep in results.items():
     axes[2].plot(sweep.step, sweep.greatest_value.median("seed", skipna=False), label=name)
 axes[2].axhline(100, color="black", linestyle=":", label="the most that can be earned")
 axes[2].set(title="CartPole-v1", xlabel="step", ylabel="median of max q̂(S, a)")
+axes[2].locator_params(axis="x", nbins=5)
 axes[2].legend(fontsize="small")
 save()

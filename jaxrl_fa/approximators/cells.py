@@ -1,5 +1,6 @@
 """Running a recurrent cell of either of flax's kinds, on a batch of input vectors."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,14 +19,28 @@ def check(name: str, value: Any) -> CellLike:
     """The check for a field that holds a cell."""
     is_module = hasattr(value, "initialize_carry")
     if isinstance(value, nn.Module) and is_module:
+        if (
+            getattr(value, "num_feature_axes", 1) != 1
+        ):  # it would take the batch for an image's rows
+            raise checks.InputError(
+                f"{name} is given vectors, but {type(value).__name__} takes images"
+            )
         return with_tuples(value)
-    if is_module or isinstance(value, nn.Module) or not callable(value):
+    if is_module or isinstance(value, nn.Module) or not _takes_inputs_and_rngs(value):
         raise checks.InputError(
             f"{name} must be a linen cell such as nn.GRUCell(64), or a function that builds an NNX "
             "one, such as lambda inputs, rngs: nnx.GRUCell(inputs, 64, rngs=rngs); not "
             f"{getattr(value, '__name__', type(value).__name__)}"
         )
     return value
+
+
+def _takes_inputs_and_rngs(build: Any) -> bool:
+    try:
+        inspect.signature(build).bind(1, rngs=None)
+    except TypeError:
+        return False
+    return True
 
 
 def pure(cell: CellLike) -> "LinenCell | NnxCell":

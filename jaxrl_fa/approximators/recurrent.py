@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxrl_fa import _xla as xla
 from jaxrl_fa.approximators import cells, noise, stages
 from jaxrl_fa.approximators.wrappers import check_mask
-from jaxrl_fa.transition import Memory, Obs, Transition
+from jaxrl_fa.transition import Memory, Obs, Transition, as_arrays
 from jaxrl_fa.vectors import Vector
 
 
@@ -34,7 +34,7 @@ class Recurrent(stages.OverActions):
         check_mask(self, obs, num_actions)
         keys, x = jax.random.split(key, 3), self._blank_input(obs, num_actions)
         cell = cells.pure(self.cell)
-        weights = cell.init(keys[1], x)
+        weights = as_arrays(cell.init(keys[1], x))
         y = jax.eval_shape(cell.step, weights, cell.first_carry(x), x)[1]
         return {
             "torso": self._torso.init(keys[0], obs),

@@ -15,7 +15,7 @@ __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
 
 class Config(dqn.Config):
-    """Settings of Munchausen DQN. With `fa.distributions.Implicit` and `n=3` it is their M-IQN.
+    """Settings of Munchausen DQN. With `fa.distributions.Implicit` it is their M-IQN.
 
     Attributes:
         temperature: τ of the policy softmax(q̂ / τ) in the target. Default: 0.03.

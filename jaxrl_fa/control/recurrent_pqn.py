@@ -1,6 +1,5 @@
 """PQN with a recurrent network (Gallici et al. 2024), for tasks that need memory."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
@@ -13,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import learner, returns
 from jaxrl_fa._config import checks, eager
+from jaxrl_fa._config.pytrees import optional
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.approximators import cells, noise, stages
 from jaxrl_fa.approximators.recurrent import Recollection, Recurrent, forgetting
@@ -43,9 +43,7 @@ class Config(pqn.Config):
         (2,)
     """
 
-    cell: Annotated[cells.CellLike, cells.check] = dataclasses.field(
-        default=nn.GRUCell(64), kw_only=True
-    )
+    cell: Annotated[cells.CellLike | None, checks.optional(cells.check)] = optional()
 
     def check(self) -> None:
         if self.num_envs % self.minibatches:
@@ -55,7 +53,7 @@ class Config(pqn.Config):
 
     @property
     def value_function(self) -> Recurrent:
-        return Recurrent(self.approximator, self.cell)
+        return Recurrent(self.approximator, self.cell or nn.GRUCell(64))
 
 
 class State(pqn.State):

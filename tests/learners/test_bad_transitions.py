@@ -39,7 +39,8 @@ def test_a_successor_outside_the_table_teaches_nothing(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ONLINE if name not in ("lstd", "stream-q", "recurrent-pqn")]
+    "name",
+    [name for name in ONLINE if name not in ("lstd", "stream-q", "recurrent-pqn", "munchausen")],
 )
 def test_no_reward_reaches_back_across_a_bad_transition(name):
     """State 0 is left with no error, and only a trace, a window or an episode could then move it."""

@@ -214,7 +214,5 @@ def test_a_configs_docstring_has_each_field_and_its_default(name):
     names = vars(fa.schedules) | vars(fa.replay) | vars(fa.distributions)
     for field in fields:
         stated = re.search(r"Default:\s+(.*)\.", entries[field.name], re.DOTALL)
-        if stated or (
-            field.default not in (dataclasses.MISSING, None, ()) and field.name != "cell"
-        ):
+        if stated or field.default not in (dataclasses.MISSING, None, ()):
             assert eval(stated[1], names) == field.default

@@ -132,6 +132,8 @@ def test_any_cell_remembers_learns_and_forgets(cell):
     [
         ({"cell": nn.GRUCell}, "cell must be a linen cell such as"),
         ({"cell": nn.Dense(3)}, "not Dense"),
+        ({"cell": lambda rngs: None}, "lambda inputs, rngs"),
+        ({"cell": nn.ConvLSTMCell(4, (3,))}, "given vectors"),
         ({"num_envs": 6}, "minibatches must divide num_envs"),
     ],
 )
