@@ -22,6 +22,7 @@ RUNS = 16
 # After a stretch, these take one step that may hold loops: at an episode's end, or to train.
 AT_AN_EPISODES_END = [*with_field("max_episode_steps"), "n-step-td", "n-step-sarsa"]
 PQNS = ["pqn", "recurrent-pqn"]
+ONE_ROLLOUT = {"minibatches": 1, "rollout_steps": 128}
 PERIODIC = [*BATCH, *PQNS]
 
 
@@ -83,10 +84,13 @@ def check(sweep):
 @pytest.mark.parametrize("budget", ["steps", "episodes"])
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner(name, budget):
-    learner, env = LEARNERS[name], fa.envs.make("PuddleWorld")
+    # Copies are told by their size. A backward pass through time fills its sums by copying zeros,
+    # so the recurrent learner needs a rollout that is larger than those.
+    env = fa.envs.make("Breakout-MinAtar" if name == "recurrent-pqn" else "PuddleWorld")
+    learner = LEARNERS[name]
     config = fa.presets.config(learner, env)
     if name in PQNS and budget == "episodes":
-        config = config.replace(num_envs=1, minibatches=1 if name == "recurrent-pqn" else 16)
+        config = config.replace(num_envs=1, **ONE_ROLLOUT if name == "recurrent-pqn" else {})
     options = {budget: 1000} | ({} if name in CONTROL else {"policy": "uniform"})
     sweep = Sweep(learner, config, env, **options)
     if name in BATCH:  # their iterations make new weights and matrices, once in 5,000 steps
