@@ -172,9 +172,7 @@ class State(learner.ReplayState[Config]):
             outputs = q.max(1)
         else:
             outputs = self.target_outputs(batch.next_obs, config.approximator.action(q.argmax(1)))
-        return Backups(
-            batch.reward, jnp.ones((len(q), 1)), jnp.zeros((len(q), 1)), outputs[:, None]
-        )
+        return Backups.certain(batch.reward, outputs)
 
     def return_distribution(self, obs: Obs) -> tuple[jax.Array, jax.Array]:
         """The returns that each action may bring from `obs`, and their probabilities."""
@@ -195,7 +193,8 @@ class State(learner.ReplayState[Config]):
         moved = config.over_minibatch.mixed(
             categorical.clipping, self.backups(batch), discounts, batch.terminated
         ).sum()
-        return {"support_clipping": moved / jnp.maximum(moved, abs(batch.reward).sum())}
+        rounding = 1e-3 * (categorical.high - categorical.low)  # in case no reward was drawn
+        return {"support_clipping": jnp.minimum(moved / (abs(batch.reward).sum() + rounding), 1)}
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:

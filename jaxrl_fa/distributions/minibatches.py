@@ -1,7 +1,7 @@
 """A distribution's methods over whole minibatches."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,12 @@ class Backups(NamedTuple):
     chances: jax.Array
     shifts: jax.Array
     outputs: jax.Array
+
+    @classmethod
+    def certain(cls, rewards: jax.Array, outputs: jax.Array) -> Self:
+        """One way to go on from each S′, and no shift."""
+        chances = jnp.ones((len(rewards), 1))
+        return cls(rewards, chances, jnp.zeros_like(chances), outputs[:, None])
 
 
 class OverMinibatch(NamedTuple):

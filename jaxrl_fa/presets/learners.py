@@ -143,5 +143,6 @@ def named_preset(
 def changes(learner: Learner[C, S], env_name: str, preset: str | None) -> Fields:
     """What the learner, or the variant that `preset=` names, changes in its `settings`."""
     known = preset_of(learner)
-    table = known.variants[checks.one_of(*known.variants)("preset", preset)] if preset else None
-    return look_up(table or known.changes, env_name, {})
+    if preset is None:
+        return look_up(known.changes, env_name, {})
+    return look_up(known.variants[checks.one_of(*known.variants)("preset", preset)], env_name, {})

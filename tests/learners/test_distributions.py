@@ -240,7 +240,7 @@ def test_returns_beyond_the_support_are_clipped_and_a_sweep_says_so():
         results = run(grid=grid, measure={"q": lambda state: dqn.predict(state, 0)[0]})
     last = results.isel(seed=0, step=-1)
     assert last.q.values == pytest.approx([2, 8, 8], rel=0.01)
-    np.testing.assert_allclose(last.support_clipping, [0.75, 0, np.nan], atol=1e-6)
+    np.testing.assert_allclose(last.support_clipping, [0.75, 0, np.nan], atol=1e-5)
 
 
 def test_td_error_is_that_of_the_means():
