@@ -38,5 +38,6 @@ for ax, (name, distribution) in zip(panels(3), distributions.items(), strict=Tru
         dqn, state, 0, cumulative=True, action_names=["stop", "toss"], ax=ax
     )
     print(f"{name}: values {dqn.predict(state, 0)}")
-    ax.set(title=name)
+    ax.plot(np.arange(8) + 0.5, np.arange(1, 9) / 8, "k.", clip_on=False)
+    ax.set(title=f"{name}; the dots are exact")
 save()

@@ -16,6 +16,7 @@ from jaxrl_fa.runner.planning.devices import Workers
 _CPU_BLOCK = 32
 _VMAP_WEIGHT_BYTES = 160_000
 _BLOCK_BYTES = 2**26
+_VMAPPED_BYTES = 2**29
 
 # A core takes a small linear step in about a hundredth of the time that an H100 takes for any step.
 _HOST_RUNS_PER_CORE = 100
@@ -89,8 +90,10 @@ def wave_size(program: Program, runs: int, workers: Workers) -> int:
     """How many of `runs` runs to hold in memory at once. For an accelerator this compiles the loop."""
     room, need = _USABLE_MEMORY * workers.free_memory(), _least_bytes(program)
     if workers.platform == "cpu":
-        # More runs than keep every core busy gain nothing.
-        wanted = len(workers) * int(np.clip(2**27 // need, 1, 4096))
+        # More runs than keep every core busy, with a whole block if that is vmapped, gain nothing.
+        block = layout(program, runs, workers)
+        side_by_side = min(block.runs, _VMAPPED_BYTES // need) if block.vmapped else 1
+        wanted = len(workers) * int(np.clip(max(2**27 // need, side_by_side), 1, 4096))
         return max(min(wanted, int(room // need), runs), 1)
 
     waves = max(math.ceil(runs * need / (room * len(workers))), 1)
