@@ -6,7 +6,7 @@ slower, never wrong, and would touch no other folder.
 
 from jaxrl_fa._xla.control_flow import in_any_run, repeat, short_loop, when
 from jaxrl_fa._xla.convolution import convolve
-from jaxrl_fa._xla.cpu import with_reciprocals
+from jaxrl_fa._xla.cpu import sum_in_order, with_reciprocals
 from jaxrl_fa._xla.indexing import add_at, get, overwrite_at, pick, put, take, weighted_sum
 from jaxrl_fa._xla.masking import in_place, only_if, select
 from jaxrl_fa._xla.ordering import after, finished, stored
@@ -37,6 +37,7 @@ __all__ = [
     "select",
     "short_loop",
     "stored",
+    "sum_in_order",
     "take",
     "weighted_sum",
     "when",

@@ -6,10 +6,12 @@ as the loop holds only operations that its plain code generator knows. This is t
 that uses it, and results do not depend on it.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
@@ -81,6 +83,11 @@ def with_reciprocals(function: Callable[..., Any]) -> Callable[..., Any]:
         return bind(equation.primitive, inputs, equation.params)
 
     return interpreted(function, apply) if target.value.cpu_loop else function
+
+
+def sum_in_order(x: jax.Array) -> jax.Array:
+    """`x.sum(0)` over a few rows. A reduction of products would round differently under `vmap`."""
+    return functools.reduce(jnp.add, x)
 
 
 def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:

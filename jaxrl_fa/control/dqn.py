@@ -172,7 +172,7 @@ class State(learner.ReplayState[Config]):
             outputs = q.max(1)
         else:
             outputs = self.target_outputs(batch.next_obs, config.approximator.action(q.argmax(1)))
-        return Backups.certain(batch.reward, outputs)
+        return Backups(batch.reward, outputs)
 
     def return_distribution(self, obs: Obs) -> tuple[jax.Array, jax.Array]:
         """The returns that each action may bring from `obs`, and their probabilities."""

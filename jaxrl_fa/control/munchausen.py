@@ -57,12 +57,12 @@ class State(dqn.State):
 
         π is softmax(q̂ / τ) under w⁻, or at S′ with `double` under w.
         """
-        config, tau = self.config, self.config.temperature
+        config, tau, beta = self.config, self.config.temperature, 1 / self.config.temperature
         taken = self.target_outputs(batch.obs, batch.action)
-        soft_value = tau * jax.nn.logsumexp(self.target_values(batch.obs) / tau, axis=1)
+        soft_value = tau * jax.nn.logsumexp(self.target_values(batch.obs) * beta, axis=1)
         bonus = jnp.clip(config.over_minibatch.means(taken) - soft_value, -config.bonus_limit, 0)
 
-        log_pi = jax.nn.log_softmax(self.choosing_values(batch.next_obs) / tau)
+        log_pi = jax.nn.log_softmax(self.choosing_values(batch.next_obs) * beta)
         return dqn.Backups(
             rewards=batch.reward + config.bonus_scale * bonus,
             chances=jnp.exp(log_pi),

@@ -1,36 +1,31 @@
 """A distribution's methods over whole minibatches."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa.distributions.base import Distribution
 from jaxrl_fa.distributions.scalar import Scalar
 
 
 class Backups(NamedTuple):
-    """What a minibatch's targets are made from: reward + γ (shift + the return from S′), mixed.
+    """What a minibatch's targets are made from: reward + γ × the return from S′.
 
     Attributes:
         rewards: one for each transition.
-        chances: of each way to go on from S′, of shape (batch, ways).
-        shifts: what each way adds to the return from S′.
-        outputs: those that stand for the return of each way.
+        outputs: what stands for the return from each S′. With `chances`, for each of its actions.
+        chances: of each action at S′, if the target is a mixture over them.
+        shifts: with `chances`, what each action adds to its return.
     """
 
     rewards: jax.Array
-    chances: jax.Array
-    shifts: jax.Array
     outputs: jax.Array
-
-    @classmethod
-    def certain(cls, rewards: jax.Array, outputs: jax.Array) -> Self:
-        """One way to go on from each S′, and no shift."""
-        chances = jnp.ones((len(rewards), 1))
-        return cls(rewards, chances, jnp.zeros_like(chances), outputs[:, None])
+    chances: jax.Array | None = None
+    shifts: jax.Array | None = None
 
 
 class OverMinibatch(NamedTuple):
@@ -52,21 +47,26 @@ class OverMinibatch(NamedTuple):
         discounts: jax.Array,
         terminated: jax.Array,
     ) -> jax.Array:
-        """Σ chance · target(reward, discount, outputs), over the ways to go on from each S′.
+        """`target(reward, discount, outputs)` for each transition, or its mean over the `chances`.
 
-        A terminal state, or a way that has no chance, may have any outputs.
+        A terminal state, or an action that has no chance, may have any outputs.
         """
         discounts = jnp.where(terminated, 0, discounts)
 
-        def one_way(chances: jax.Array, shifts: jax.Array, outputs: jax.Array) -> jax.Array:
+        def targets(rewards: jax.Array, outputs: jax.Array, counts: jax.Array) -> jax.Array:
+            outputs = jax.vmap(jnp.where, (0, 0, None))(counts, outputs, 0)
+            return self._each(target)(rewards, discounts, outputs)
+
+        if backups.chances is None or backups.shifts is None:
+            return targets(backups.rewards, backups.outputs, ~terminated)
+
+        def share(chances: jax.Array, shifts: jax.Array, outputs: jax.Array) -> jax.Array:
             counts = ~terminated & (chances != 0)
             rewards = backups.rewards + jnp.where(counts, discounts * shifts, 0)
-            outputs = jax.vmap(jnp.where, (0, 0, None))(counts, outputs, 0)
-            targets = self._each(target)(rewards, discounts, outputs)
-            chances = jnp.where(terminated, 1 / backups.chances.shape[1], chances)
-            return jax.vmap(jnp.multiply)(chances, targets)
+            return jax.vmap(jnp.multiply)(chances, targets(rewards, outputs, counts))
 
-        return jax.vmap(one_way, 1)(backups.chances, backups.shifts, backups.outputs).sum(0)
+        chances = jnp.where(terminated[:, None], 1 / backups.chances.shape[1], backups.chances)
+        return xla.sum_in_order(jax.vmap(share, 1)(chances, backups.shifts, backups.outputs))
 
     def losses(self, outputs: jax.Array, targets: jax.Array) -> jax.Array:
         if isinstance(self.distribution, Scalar):  # a user's target would broadcast unseen

@@ -137,6 +137,11 @@ def named_preset(
     if not (named or known.variants):
         owners = (name for name, each in LEARNERS.items() if each.named or each.variants)
         raise checks.InputError(f"preset= is only for {', '.join(owners)}")
+    for envs, table in known.named.items():
+        if not named and str(preset).lower() in table:
+            raise checks.InputError(
+                f"preset={preset!r} is only for {lineage(learner)[0]} on {envs}"
+            )
     return named.get(checks.one_of(*named, *known.variants)("preset", preset))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxrl_fa as fa
-from jaxrl_fa.control import dqn, pqn
+from jaxrl_fa.control import dqn, munchausen, pqn, rainbow
 from tests.support import sweep
 
 CONFIGS = {
@@ -21,6 +21,8 @@ CONFIGS = {
             num_envs=2,
         ),
     ),
+    "rainbow": (rainbow, rainbow.Config(fa.Neural(fa.networks.MLP((16,))), learning_starts=40)),
+    "munchausen": (munchausen, munchausen.Config(fa.Neural(fa.networks.MLP()), learning_starts=40)),
     "pqn": (pqn, pqn.Config(fa.Neural(fa.networks.MLP((16,), layer_norm=True)), num_envs=4)),
 }
 

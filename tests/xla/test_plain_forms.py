@@ -124,3 +124,8 @@ def test_with_reciprocals_divides():
 
     with target(Target(cpu_loop=True)):
         assert_close(xla.with_reciprocals(divide)(BOARD, 3.0), divide(jnp.array(BOARD), 3.0))
+
+
+def test_cos_pi_is_the_cosine():
+    x = np.random.default_rng(0).uniform(-130, 130, 10_000).astype(np.float32)
+    np.testing.assert_allclose(xla.cos_pi(jnp.array(x)), np.cos(np.pi * np.float64(x)), atol=5e-7)
