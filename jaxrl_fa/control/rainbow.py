@@ -3,16 +3,19 @@
 import dataclasses
 from typing import Annotated
 
+import jax
+
 from jaxrl_fa import schedules
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import LEAF, part
 from jaxrl_fa.approximators import stages
 from jaxrl_fa.control import dqn
-from jaxrl_fa.control.dqn import Double, Steps, act, init, predict, td_error, update
+from jaxrl_fa.control.dqn import Double, Steps, act, predict, td_error, update
 from jaxrl_fa.control.dqn import State as State
 from jaxrl_fa.distributions import Categorical, Distribution
 from jaxrl_fa.learner.config import Epsilon
 from jaxrl_fa.replay import Priorities, Prioritised
+from jaxrl_fa.transition import Obs
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
@@ -57,3 +60,8 @@ class Config(dqn.Config):
             self.approximator, lambda net: net.replace(dueling=self.dueling, noisy=self.noisy)
         )
         object.__setattr__(self, "approximator", network)
+
+
+def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
+    """The first state, for observations like `obs`."""
+    return dqn.init(config, key, obs, num_actions)
