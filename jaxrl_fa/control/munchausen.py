@@ -58,9 +58,11 @@ class State(dqn.State):
         π is softmax(q̂ / τ) under w⁻, or at S′ with `double` under w.
         """
         config, tau, beta = self.config, self.config.temperature, 1 / self.config.temperature
-        taken = self.target_outputs(batch.obs, batch.action)
-        soft_value = tau * jax.nn.logsumexp(self.target_values(batch.obs) * beta, axis=1)
-        bonus = jnp.clip(config.over_minibatch.means(taken) - soft_value, -config.bonus_limit, 0)
+        q = self.target_values(batch.obs)
+        taken = config.over_minibatch.means(self.target_outputs(batch.obs, batch.action))
+        # log π(A) = log π(the best action) + β (q̂(A) − max q̂), for any A, even between candidates.
+        scaled_log_pi = tau * jax.nn.log_softmax(q * beta).max(1) + (taken - q.max(1))
+        bonus = jnp.clip(scaled_log_pi, -config.bonus_limit, 0)
 
         log_pi = jax.nn.log_softmax(self.choosing_values(batch.next_obs) * beta)
         return dqn.Backups(
