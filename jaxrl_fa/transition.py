@@ -108,3 +108,8 @@ def as_arrays(tree: Any) -> Any:
 def flatten(tree: Any) -> jax.Array:
     """All the numbers of an observation as one vector."""
     return jnp.concatenate([leaf.reshape(-1) for leaf in jax.tree.leaves(tree)])
+
+
+def batch_of_one(tree: Any) -> Any:
+    """A pytree of arrays with a leading axis of length 1."""
+    return jax.tree.map(lambda leaf: leaf[None], tree)

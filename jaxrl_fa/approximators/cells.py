@@ -19,9 +19,8 @@ def check(name: str, value: Any) -> CellLike:
     """The check for a field that holds a cell."""
     is_module = hasattr(value, "initialize_carry")
     if isinstance(value, nn.Module) and is_module:
-        if (
-            getattr(value, "num_feature_axes", 1) != 1
-        ):  # it would take the batch for an image's rows
+        # A cell over images would take the batch for an image's rows.
+        if getattr(value, "num_feature_axes", 1) != 1:
             raise checks.InputError(
                 f"{name} is given vectors, but {type(value).__name__} takes images"
             )

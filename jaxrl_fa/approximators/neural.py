@@ -12,7 +12,7 @@ from jaxrl_fa.approximators import noise, noisy_layers
 from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.approximators.linen_torso import LinenTorso, with_tuples
 from jaxrl_fa.networks import Pretrained, defaults
-from jaxrl_fa.transition import Obs, as_arrays
+from jaxrl_fa.transition import Obs, as_arrays, batch_of_one
 from jaxrl_fa.vectors import Vector
 
 
@@ -101,7 +101,7 @@ class Neural(Approximator):
         if self.dueling and num_actions is None:
             raise checks.InputError("a dueling head needs one output for each action")
         torso_key, head_key = jax.random.split(key)
-        torso, hidden = self._torso.init(torso_key, _batch_of_one(obs))
+        torso, hidden = self._torso.init(torso_key, batch_of_one(obs))
         params = as_arrays({"torso": torso})
         outputs = num_actions + self.dueling if num_actions else 1
         if not self.head:
@@ -119,7 +119,7 @@ class Neural(Approximator):
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
         params = self._perturbed(params)
-        return self._head(params, self._hidden(params, _batch_of_one(obs)).reshape(-1))
+        return self._head(params, self._hidden(params, batch_of_one(obs)).reshape(-1))
 
     def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
         if not getattr(self.module, "takes_batches", False):
@@ -133,7 +133,7 @@ class Neural(Approximator):
         return self._shapes(obs)[1].size
 
     def draws_noise(self, obs: Obs) -> bool:
-        batch = jax.eval_shape(_batch_of_one, obs)
+        batch = jax.eval_shape(batch_of_one, obs)
         return self.noisy or noise.reads_key(self._torso.sample, self._shapes(obs)[0], batch)
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:
@@ -147,7 +147,7 @@ class Neural(Approximator):
 
     def _shapes(self, obs: Obs) -> tuple[Vector, jax.ShapeDtypeStruct]:
         """Those of the torso's weights and output."""
-        return jax.eval_shape(lambda x: self._torso.init(jax.random.key(0), _batch_of_one(x)), obs)
+        return jax.eval_shape(lambda x: self._torso.init(jax.random.key(0), batch_of_one(x)), obs)
 
     def _perturbed(self, params: Vector) -> Vector:
         if not (self.noisy and isinstance(params, noise.Noisy)):
@@ -174,7 +174,3 @@ def dueling_values(outputs: jax.Array, axis: int) -> jax.Array:
     """v + a − mean(a), where the outputs along the axis are the advantages a and then v."""
     advantages, value = jnp.split(outputs, [outputs.shape[axis] - 1], axis)
     return value + advantages - advantages.mean(axis, keepdims=True)
-
-
-def _batch_of_one(obs: Obs) -> Obs:
-    return jax.tree.map(lambda leaf: leaf[None], obs)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxrl_fa import _xla as xla
 from jaxrl_fa.approximators import cells, noise, stages
 from jaxrl_fa.approximators.wrappers import check_mask
-from jaxrl_fa.transition import Memory, Obs, Transition, as_arrays
+from jaxrl_fa.transition import Memory, Obs, Transition, as_arrays, batch_of_one
 from jaxrl_fa.vectors import Vector
 
 
@@ -50,7 +50,7 @@ class Recurrent(stages.OverActions):
         )
 
     def values(self, params: Vector, obs: tuple[Obs, Recollection]) -> jax.Array:
-        seen, memory = jax.tree.map(lambda leaf: leaf[None], obs)
+        seen, memory = batch_of_one(obs)
         return self._values(params, memory, seen)[0]
 
     def batch_values(self, params: Vector, obs: tuple[Obs, Recollection]) -> jax.Array:
@@ -105,10 +105,6 @@ class Recurrent(stages.OverActions):
 
     def _blank_input(self, obs: Obs, num_actions: int) -> jax.Array:
         return jnp.zeros((1, self._torso.width(obs) + num_actions))
-
-    @property
-    def _torso(self) -> stages.Torso:
-        return stages.Torso(self.approximator)
 
     @property
     def _top(self) -> stages.Neural:

@@ -53,6 +53,10 @@ class OverActions(Approximator):
     def draws_noise(self, obs: Obs) -> bool:
         return self.approximator.draws_noise(obs)
 
+    @property
+    def _torso(self) -> "Torso":
+        return Torso(self.approximator)
+
 
 class Torso(Approximator):
     """ψ(s): the output of a network's module, or else 1 + `WIDTH` outputs of the approximator.

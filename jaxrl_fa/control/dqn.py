@@ -22,7 +22,7 @@ from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import ClipRewards, Epsilon, NumEnvs, Optimizer, StepSize
 from jaxrl_fa.learner.reading import with_clipped_reward
 from jaxrl_fa.learner.replaying import LearningStarts, TrainPeriod
-from jaxrl_fa.transition import Obs, Transition, as_arrays
+from jaxrl_fa.transition import Obs, Transition, as_arrays, batch_of_one
 from jaxrl_fa.vectors import Vector
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
@@ -179,7 +179,7 @@ class State(learner.ReplayState[Config]):
         function = self.config.value_function
         if not isinstance(function, Distributional):
             raise checks.InputError("this agent learns only means; give its config a distribution")
-        batch = jax.tree.map(lambda leaf: leaf[None], as_arrays(obs))
+        batch = batch_of_one(as_arrays(obs))
         return jax.vmap(function.distribution.masses)(function.outputs(self.params, batch)[0])
 
     def diagnostics(self, key: jax.Array) -> dict[str, jax.Array]:
@@ -205,7 +205,7 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
 def td_error(state: State, transition: Transition) -> jax.Array:
     """δ = the target − q̂(S, A, w), for one transition. With a distribution, the δ of the means."""
     config, t = state.config, with_clipped_reward(state.config, state.read(transition))
-    batch = jax.tree.map(lambda leaf: leaf[None], t.replace(discount=None))
+    batch = batch_of_one(t.replace(discount=None))
     discounts = jnp.full(1, returns.discount(t, config.gamma))
     if config.is_scalar:
         target = _targets(state, batch, discounts)

@@ -25,7 +25,7 @@ class Config(dqn.Config):
 
     Attributes:
         priorities: which transitions to replay. Default: Prioritised(0.5, Linear(0.4, 1, 300000)).
-        epsilon: ε, which falls until the noise alone explores. Default: Linear(1, 0.01, 20000).
+        epsilon: ε; 0 leaves exploring to the noise. Default: Linear(1, 0.01, 20000).
         double: let the online weights pick the target's action. Default: True.
         n: rewards in a target. Default: 3.
         distribution: it holds the returns of rewards within ±1. Default: Categorical(-100, 100).

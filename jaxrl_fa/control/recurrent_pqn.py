@@ -168,8 +168,8 @@ def update(state: State, transition: Transition) -> State:
 
 
 def _is_one_each(state: State, obs: Obs) -> bool:
-    batch = reading.batch_of(state.obs_shapes, jax.eval_shape(as_arrays, obs))
-    return bool(batch) and batch == state.env_shape
+    shape = state.env_shape
+    return bool(shape) and reading.batch_of(state.obs_shapes, as_arrays(obs)) == shape
 
 
 @eager.compiled

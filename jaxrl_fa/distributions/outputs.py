@@ -13,7 +13,7 @@ from jaxrl_fa.approximators.wrappers import check_mask
 from jaxrl_fa.distributions.base import Distribution
 from jaxrl_fa.distributions.quantile import Implicit
 from jaxrl_fa.networks import MLP
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, batch_of_one
 from jaxrl_fa.vectors import Vector
 
 
@@ -50,10 +50,7 @@ class Distributional(stages.OverActions):
         return self.masked(means, obs)
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
-        return self.batch_values(params, jax.tree.map(lambda leaf: leaf[None], obs))[0]
-
-    def value(self, params: Vector, obs: Obs, action: Any) -> jax.Array:
-        return xla.pick(self.values(params, obs), jnp.asarray(action))
+        return self.batch_values(params, batch_of_one(obs))[0]
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:
         return self.approximator.with_noise(params, key)
@@ -105,10 +102,6 @@ class ImplicitNetwork(Distributional):
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:
         return Noisy(noise.plain(params), key)
-
-    @property
-    def _torso(self) -> stages.Torso:
-        return stages.Torso(self.approximator)
 
     @property
     def _top(self) -> Neural:

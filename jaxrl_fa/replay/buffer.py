@@ -12,7 +12,7 @@ from jaxrl_fa._config import checks
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.replay.frames import Frames
 from jaxrl_fa.replay.ring import Ring
-from jaxrl_fa.transition import Transition, as_arrays
+from jaxrl_fa.transition import Transition, as_arrays, batch_of_one
 
 
 class Replay(struct.PyTreeNode):
@@ -99,7 +99,7 @@ class Replay(struct.PyTreeNode):
         unused = {name: None for name in _OPTIONAL if getattr(self.ring.records, name) is None}
         t = _cast(transition.replace(**unused))
         if t.reward.ndim == 0:
-            t = jax.tree.map(lambda x: x[None], t)
+            t = batch_of_one(t)
         held = jnp.minimum(self.held + 1, self.ring.capacity)
         if self.frames is None:
             return self.replace(ring=self.ring.add(t), held=held)
