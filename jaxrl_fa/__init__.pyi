@@ -6,6 +6,7 @@ from . import exact as exact
 from . import features as features
 from . import fitting as fitting
 from . import learner as learner
+from . import logged as logged
 from . import networks as networks
 from . import policies as policies
 from . import prediction as prediction
@@ -36,4 +37,5 @@ from .runner.storage.loading import load_state as load_state
 from .runner.sweep import compile_for as compile_for
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
+from .transition import MaskedObs as MaskedObs
 from .transition import Transition as Transition

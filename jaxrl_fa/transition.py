@@ -1,7 +1,7 @@
 """One step of experience, the only thing that a learner is ever given."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,39 @@ Obs = Any
 
 Memory = Any
 """What a part of a learner remembers: a pytree of arrays whose structure never changes."""
+
+
+class MaskedObs(NamedTuple):
+    """An observation that says which actions may be taken, as some environments' do.
+
+    Learners choose and bootstrap among the legal actions, and their approximators see only `obs`.
+
+    Attributes:
+        obs: what is observed.
+        legal: a bool for each action.
+
+    Examples:
+        >>> import jax, jaxrl_fa as fa
+        >>> from jaxrl_fa.control import q_learning
+        >>> obs = fa.MaskedObs(obs=2, legal=[False, True])
+        >>> config = q_learning.Config(fa.Linear(fa.features.OneHot(3)))
+        >>> q_learning.predict(q_learning.init(config, jax.random.key(0), obs, 2), obs).tolist()
+        [-inf, 0.0]
+    """
+
+    obs: Obs
+    legal: Any
+
+
+def with_mask(obs: Obs, mask: jax.Array) -> MaskedObs:
+    """An environment's observation and mask. Where it allows no action, any one will do."""
+    legal = mask.reshape(-1).astype(bool)
+    return MaskedObs(obs, legal | ~legal.any())
+
+
+def without_mask(obs: Obs) -> Obs:
+    """What an approximator sees of an observation."""
+    return obs.obs if isinstance(obs, MaskedObs) else obs
 
 
 class Transition(Node, kw_only=True):

@@ -22,6 +22,7 @@ UNOPTIMISED = (
     "test_contract",
     "test_oracles",
     "test_parts",
+    "test_masked_observations",
     "test_bad_transitions",
     "test_calls",
     "test_targets",

@@ -10,7 +10,7 @@ from jaxrl_fa.approximators.base import Approximator
 from jaxrl_fa.approximators.neural import Neural
 from jaxrl_fa.approximators.wrappers import ActionInput, Afterstates, Masked
 from jaxrl_fa.networks import MLP
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, without_mask
 from jaxrl_fa.vectors import Vector
 
 WIDTH = 64
@@ -69,13 +69,13 @@ class Torso(Approximator):
     def width(self, obs: Obs) -> int:
         """The size of ψ(s)."""
         inner = self._inner
-        return inner.torso_width(obs) if isinstance(inner, Neural) else WIDTH
+        return inner.torso_width(without_mask(obs)) if isinstance(inner, Neural) else WIDTH
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None = None) -> Vector:
-        return self._inner.init(key, obs, self.width(obs))
+        return self._inner.init(key, without_mask(obs), self.width(obs))
 
     def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
-        outputs = self._inner.batch_values(params, obs)
+        outputs = self._inner.batch_values(params, without_mask(obs))
         return outputs if isinstance(self._inner, Neural) else 1 + outputs
 
     def with_noise(self, params: Vector, key: jax.Array) -> Vector:

@@ -1,5 +1,7 @@
 """Approximators that compute q̂(s, ·) from another approximator, so any control learner gets them."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, cast
 
@@ -14,7 +16,7 @@ from jaxrl_fa._config.settings import Constant, constant
 from jaxrl_fa.approximators import base
 from jaxrl_fa.approximators.base import Action, Approximator
 from jaxrl_fa.features.base import Numbers
-from jaxrl_fa.transition import Obs, as_arrays, flatten
+from jaxrl_fa.transition import MaskedObs, Obs, as_arrays, flatten, without_mask
 from jaxrl_fa.vectors import Vector
 
 
@@ -81,7 +83,8 @@ class Masked(_Wrapper):
 
     Attributes:
         approximator: the inner one. `Masked` goes outside any other wrapper.
-        legal: a function from an observation to a bool for each action.
+        legal: a function from an observation to a bool for each action. The mask of a
+            `fa.MaskedObs` applies as well, and needs no function.
 
     Examples:
         >>> import jax
@@ -93,31 +96,52 @@ class Masked(_Wrapper):
         [0.0, -inf]
     """
 
-    legal: Annotated[Callable[[Obs], ArrayLike | Sequence[ArrayLike]], checks.function]
+    legal: Annotated[
+        Callable[[Obs], ArrayLike | Sequence[ArrayLike]] | None, checks.optional(checks.function)
+    ] = None
+
+    def _route(self, obs: Obs, action: Action) -> tuple[Any, Obs, Action]:
+        return 0.0, without_mask(obs), action
 
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
-        check_mask(self, obs, num_actions)
-        return self.approximator.init(key, obs, num_actions)
+        if num_actions is not None or self.legal is not None:
+            check_mask(self, obs, num_actions)
+        return self.approximator.init(key, without_mask(obs), num_actions)
 
     def values(self, params: Vector, obs: Obs) -> jax.Array:
-        return jnp.where(self.legal_actions(obs), self.approximator.values(params, obs), -jnp.inf)
+        return self._hidden_if_illegal(self.approximator.values(params, without_mask(obs)), obs)
 
-    def legal_actions(self, obs: Obs) -> jax.Array:
-        legal, inner = jnp.asarray(self.legal(obs), bool), self.approximator.legal_actions(obs)
-        return legal if inner is None else legal & inner
+    def batch_values(self, params: Vector, obs: Obs) -> jax.Array:
+        values = self.approximator.batch_values(params, without_mask(obs))
+        return jax.vmap(self._hidden_if_illegal)(values, obs)
+
+    def legal_actions(self, obs: Obs) -> jax.Array | None:
+        seen = without_mask(obs)
+        masks = (
+            obs.legal if isinstance(obs, MaskedObs) else None,
+            None if self.legal is None else self.legal(seen),
+            self.approximator.legal_actions(seen),
+        )
+        given = [jnp.asarray(mask, bool) for mask in masks if mask is not None]
+        return functools.reduce(operator.and_, given) if given else None
 
     def faults(self, obs: Obs, legal: ArrayLike = True) -> dict[str, jax.Array]:
-        return self.approximator.faults(obs, self.legal_actions(obs))
+        own = self.legal_actions(obs)
+        return self.approximator.faults(without_mask(obs), legal if own is None else own)
 
     @property
     def candidates(self) -> np.ndarray | None:
         return self.approximator.candidates
 
     def is_binary(self, obs: Obs) -> bool:
-        return self.approximator.is_binary(obs)
+        return self.approximator.is_binary(without_mask(obs))
 
     def draws_noise(self, obs: Obs) -> bool:
-        return self.approximator.draws_noise(obs)
+        return self.approximator.draws_noise(without_mask(obs))
+
+    def _hidden_if_illegal(self, values: jax.Array, obs: Obs) -> jax.Array:
+        legal = self.legal_actions(obs)
+        return values if legal is None or not values.ndim else jnp.where(legal, values, -jnp.inf)
 
 
 class _OneValueOut(_Wrapper):

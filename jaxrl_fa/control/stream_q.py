@@ -17,7 +17,7 @@ from jaxrl_fa.approximators import Neural
 from jaxrl_fa.approximators.amounts import only_amounts
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, StepSize
-from jaxrl_fa.transition import Obs, Transition, as_arrays
+from jaxrl_fa.transition import MaskedObs, Obs, Transition, as_arrays, without_mask
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
@@ -74,7 +74,10 @@ class State(learner.State[Config]):
     obs_moments: Moments | None
 
     def seen_as(self, obs: Obs) -> Obs:
-        return obs if self.obs_moments is None else self.obs_moments.standardize(obs)
+        if self.obs_moments is None:
+            return obs
+        seen = self.obs_moments.standardize(without_mask(obs))
+        return obs._replace(obs=seen) if isinstance(obs, MaskedObs) else seen
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
@@ -82,7 +85,8 @@ def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     obs_moments = None
     if config.normalize_observations and isinstance(config.approximator, Neural):
         num_actions = checks.count("num_actions", num_actions)
-        obs_moments = Moments.like(only_amounts(config.approximator, as_arrays(obs), num_actions))
+        seen = as_arrays(without_mask(obs))
+        obs_moments = Moments.like(only_amounts(config.approximator, seen, num_actions))
     return State.create(
         config,
         key,
@@ -126,5 +130,5 @@ def _observe(state: State, t: Transition) -> State:
     return state.replace(
         reward_trace=traces.decay(total, state.config.gamma, t.done),
         reward_moments=state.reward_moments.add(total),
-        obs_moments=state.obs_moments and state.obs_moments.add(t.obs),
+        obs_moments=state.obs_moments and state.obs_moments.add(without_mask(t.obs)),
     )

@@ -13,7 +13,7 @@ from jaxrl_fa.approximators.wrappers import check_mask
 from jaxrl_fa.distributions.base import Distribution
 from jaxrl_fa.distributions.quantile import Implicit
 from jaxrl_fa.networks import MLP
-from jaxrl_fa.transition import Obs, batch_of_one
+from jaxrl_fa.transition import Obs, batch_of_one, without_mask
 from jaxrl_fa.vectors import Vector
 
 
@@ -32,11 +32,12 @@ class Distributional(stages.OverActions):
     def init(self, key: jax.Array, obs: Obs, num_actions: int | None) -> Vector:
         assert num_actions is not None
         check_mask(self, obs, num_actions)
-        return self._flat.init(key, obs, (num_actions + self._duels) * self.distribution.size)
+        outputs = (num_actions + self._duels) * self.distribution.size
+        return self._flat.init(key, without_mask(obs), outputs)
 
     def outputs(self, params: Vector, obs: Obs) -> jax.Array:
         """For a batch of observations, an array of shape (batch, actions, size)."""
-        flat = self._flat.batch_values(params, obs)
+        flat = self._flat.batch_values(params, without_mask(obs))
         outputs = flat.reshape(len(flat), -1, self.distribution.size)
         return dueling_values(outputs, axis=1) if self._duels else outputs
 

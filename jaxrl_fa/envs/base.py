@@ -59,6 +59,7 @@ class Env(abc.ABC, Generic[State]):
         protocol: every choice that changes what a score means, which results record. By default,
             `max_steps` and the attributes of the instance that are numbers or text.
         bounds: the lowest and the highest observation, if they are known.
+        num_states: if observations are the numbers 0 to `num_states` − 1, that count.
         is_continuing: whether it is known never to terminate.
         resets_itself: whether `step` has already begun the next episode when it reports an end.
 
@@ -78,6 +79,7 @@ class Env(abc.ABC, Generic[State]):
     max_steps: int | None = None
     protocol: Mapping[str, Any] = types.MappingProxyType({})
     bounds: tuple[ArrayLike, ArrayLike] | None = None
+    num_states: int | None = None
     is_continuing: bool = False
     resets_itself: bool = False
 

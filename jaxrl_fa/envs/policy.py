@@ -1,6 +1,7 @@
 """Policies that users give, in any of their forms."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -13,14 +14,14 @@ from numpy.typing import ArrayLike
 from jaxrl_fa import policies
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import MaskedObs, Obs, without_mask
 
 PolicyLike: TypeAlias = (
     str | ArrayLike | Callable[[Obs], ArrayLike] | Callable[[jax.Array, Obs], ArrayLike]
 )
-"""A policy that does not learn: "uniform"; the probabilities of the actions, as a vector or a row
-for each state; a function from an observation to probabilities or to an action; or a function from
-a key and an observation to an action."""
+"""A policy that does not learn: "uniform", among the legal actions; the probabilities of the
+actions, as a vector or a row for each state; a function from an observation to probabilities or to
+an action; or a function from a key and an observation to an action."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,11 +57,11 @@ def fixed_policy(name: str, policy: Any, env: Env) -> FixedPolicy:
                 f"{env.name} has continuous actions, so {name} must be a function"
             )
         return FixedPolicy(name, lambda _, obs: policy(obs))
+    num_actions = env.num_actions
     if policy is None or isinstance(policy, str):
         checks.one_of("uniform")(name, policy or "uniform")
-        policy = np.full(env.num_actions, 1 / env.num_actions)
+        policy = functools.partial(_uniform, num_actions)
     function = policy if callable(policy) else _table(name, policy, env)
-    num_actions = env.num_actions
 
     def probabilities(obs: Obs) -> jax.Array:
         answer = jnp.asarray(function(obs))
@@ -77,6 +78,12 @@ def fixed_policy(name: str, policy: Any, env: Env) -> FixedPolicy:
     )
 
 
+def _uniform(num_actions: int, obs: Obs) -> ArrayLike:
+    if isinstance(obs, MaskedObs):
+        return obs.legal / obs.legal.sum()
+    return np.full(num_actions, 1 / num_actions)
+
+
 def _required_arguments(function: Callable[..., Any]) -> int:
     arguments = inspect.signature(function).parameters.values()
     return sum(argument.default is argument.empty for argument in arguments)
@@ -88,7 +95,8 @@ def _table(name: str, policy: Any, env: Env) -> Callable[[Obs], Any]:
         return lambda _: table
 
     def row(obs: Obs) -> jax.Array:
-        if obs.size != 1 or not jnp.issubdtype(obs.dtype, jnp.integer):
+        obs = without_mask(obs)
+        if getattr(obs, "size", None) != 1 or not jnp.issubdtype(obs.dtype, jnp.integer):
             raise checks.InputError(f"{name} is a table, but {env.name} has no numbered states")
         return jnp.asarray(table).at[obs.reshape(())].get(mode="fill", fill_value=0)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnax
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, extras
 from jaxrl_fa.envs.adapters import atari, minatar
 from jaxrl_fa.envs.adapters.adapter import GymnaxEnv
 from jaxrl_fa.envs.adapters.options import from_options
@@ -27,6 +27,9 @@ _OURS: dict[str, Callable[..., Any]] = {
     "TicTacToe": tic_tac_toe.TicTacToe,
     "2048": game2048.Game2048,
 }
+
+PACKAGES = ("craftax", "jumanji", "navix", "pgx")
+"""Each is a prefix of names, an extra, and a module of `adapters` with `make(name, **options)`."""
 
 
 def names() -> list[str]:
@@ -85,12 +88,18 @@ def make(
     if not isinstance(env, str | int):
         return from_options(lambda: env, params, max_steps, options)
 
+    rules: dict[str, Any] = options | ({} if max_steps is ... else {"max_steps": max_steps})
+    package, _, task = str(env).strip().partition("/")
+    if task and (package := package.lower()) in PACKAGES:
+        if params is not None:
+            raise checks.InputError(f"{env} takes options by name, not params")
+        return make(extras.load(f"jaxrl_fa.envs.adapters.{package}", package).make(task, **rules))
+
     is_atari = str(env).upper().startswith("ALE/")
     name = str(env) if is_atari else checks.one_of(*names())("environment", str(env))
     if is_atari or name in minatar.NAMES:
         if params is not None:
             raise checks.InputError(f"{name} takes options such as protocol=, not params")
-        rules: dict[str, Any] = options | ({} if max_steps is ... else {"max_steps": max_steps})
         return (atari.Atari if is_atari else minatar.MinAtar)(name, **rules)
     return from_options(_OURS.get(name) or _constructor(name), params, max_steps, options)
 

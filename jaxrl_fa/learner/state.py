@@ -15,11 +15,12 @@ from jaxrl_fa._config import checks, eager
 from jaxrl_fa._config.pytrees import OPTIONAL, Node
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.approximators.base import Action
+from jaxrl_fa.approximators.wrappers import Masked
 from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import Config
 from jaxrl_fa.replay import Replay, Ring
 from jaxrl_fa.step_rules import Optimizer, Step, StepRule
-from jaxrl_fa.transition import Memory, Obs, Transition, as_arrays
+from jaxrl_fa.transition import MaskedObs, Memory, Obs, Transition, as_arrays
 from jaxrl_fa.vectors import Vector
 
 C = TypeVar("C", bound=Config, covariant=True)
@@ -75,6 +76,8 @@ class BaseState(Node, Generic[C]):
     ) -> Self:
         """The first state. A subclass's fields are given as values, or as functions of the weights."""
         eager.trace_again()
+        if isinstance(obs, MaskedObs) and not isinstance(config.approximator, Masked):
+            config = config.replace(approximator=Masked(config.approximator))
         config, obs = as_arrays(config), as_arrays(obs)
         for path, leaf in jax.tree.leaves_with_path(config):
             if leaf.ndim:

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from gymnax.environments import spaces
 
 from jaxrl_fa import features, protocols
 from jaxrl_fa._config import checks
@@ -14,14 +13,14 @@ from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BatchConfig, LinearConfig
 from jaxrl_fa.presets import environments, learners
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, without_mask
 
 KINDS = ("table", "tiles", "fourier", "radial", "identity", "network")
 
 
 def example_obs(env: Env) -> Obs:
-    """The shape and type of an observation."""
-    return jax.eval_shape(lambda: env.reset(jax.random.key(0))[1])
+    """The shape and type of what an approximator sees."""
+    return without_mask(jax.eval_shape(lambda: env.reset(jax.random.key(0))[1]))
 
 
 def build(
@@ -82,7 +81,7 @@ def _plain(
         return environments.look_up(learners.preset_of(learner).networks, env.name, usual)
     if kind == "identity":
         return Linear(features.Identity())
-    if (states := _count_states(env)) is not None and kind == "table":
+    if (states := env.num_states) is not None and kind == "table":
         return Linear(features.OneHot(states))
     if kind == "table":
         raise checks.InputError(f"{env.name} has no numbered states to make a table of")
@@ -101,7 +100,7 @@ def _plain(
 
 
 def _suitable_kind(learner: Learner[C, S], env: Env) -> str:
-    if _count_states(env) is not None:
+    if env.num_states is not None:
         return "table"
     if learners.preset_of(learner).is_deep:
         return "network"
@@ -112,10 +111,3 @@ def _suitable_kind(learner: Learner[C, S], env: Env) -> str:
     only_linear = issubclass(learners.config_class(learner), LinearConfig)
     is_linear = only_linear or environments.preset_of(env.name).has_linear_observations
     return "identity" if is_linear else "network"
-
-
-def _count_states(env: Any) -> int | None:
-    if not hasattr(env, "gymnax") or getattr(example_obs(env), "size", None) != 1:
-        return None  # a wrapper may have encoded the number, and still forward the space
-    space = env.gymnax.observation_space(env.params)
-    return int(space.n) if isinstance(space, spaces.Discrete) else None

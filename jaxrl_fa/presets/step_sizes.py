@@ -10,7 +10,7 @@ from jaxrl_fa.envs.base import Env
 from jaxrl_fa.presets import environments, learners, prediction
 from jaxrl_fa.presets.environments import Fields
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, without_mask
 
 _SAMPLE_STEPS = 1_000
 
@@ -37,7 +37,7 @@ def _squared_length(env: Env, approximator: Approximator, is_control: bool) -> f
 
     @jax.jit
     def measure(key: jax.Array) -> jax.Array:
-        first = env.reset(key)[1]
+        first = without_mask(env.reset(key)[1])
         params = approximator.init(key, first, count if is_control else None)
 
         def features(obs: Obs) -> vectors.Vector:
@@ -48,7 +48,7 @@ def _squared_length(env: Env, approximator: Approximator, is_control: bool) -> f
         if isinstance(x := features(first), vectors.Sparse):
             return jnp.square(x.values).sum()
         seen = playing.collect(env, key, _SAMPLE_STEPS, prediction.random_policy(env)).obs
-        mean = jax.lax.map(lambda obs: jnp.square(features(obs)).sum(), seen).mean()
+        mean = jax.lax.map(lambda obs: jnp.square(features(obs)).sum(), without_mask(seen)).mean()
         return jnp.fmax(jnp.square(x).sum(), mean)
 
     return float(measure(jax.random.key(0)))

@@ -59,6 +59,14 @@ class GymnaxEnv(Env):
     def bounds(self) -> bounds.Bounds | None:  # type: ignore[override]
         return bounds.usable(self, self.gymnax, self.params)
 
+    @functools.cached_property
+    def num_states(self) -> int | None:  # type: ignore[override]
+        obs = jax.eval_shape(lambda: self.reset(jax.random.key(0))[1])
+        if getattr(obs, "size", None) != 1:
+            return None  # a wrapper may have encoded the number, and still forward the space
+        space = self.gymnax.observation_space(self.params)
+        return int(space.n) if isinstance(space, spaces.Discrete) else None
+
     def reset(self, key: jax.Array) -> tuple[Any, Obs]:
         types = _types(self, jax.enable_x64.value)
         with jax.enable_x64(types.x64):

@@ -27,7 +27,7 @@ class SubclassEnv(Env):
         self.protocol = _plain_attributes(env) if env.protocol is Env.protocol else env.protocol
         if self.max_steps is not None:
             self.protocol = {**self.protocol, "max_steps": self.max_steps}
-        self.bounds = env.bounds
+        self.bounds, self.num_states = env.bounds, env.num_states
         self.is_continuing, self.resets_itself = env.is_continuing, env.resets_itself
 
     def __getattr__(self, name: str) -> Any:

@@ -1,0 +1,1 @@
+"""Logged transitions, from files."""
