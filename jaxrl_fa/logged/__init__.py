@@ -1,1 +1,5 @@
 """Logged transitions, from files."""
+
+from jaxrl_fa.logged.reading import read
+
+__all__ = ["read"]
