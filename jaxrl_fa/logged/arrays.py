@@ -87,8 +87,9 @@ class Growing:
             refuse(~holds(values), values, place, problem)
             refuse(~holds(cast), values, place, f"{{}} is too small for {dtype}")
         if dtype != self.dtype:
-            self.buffer = bytearray(np.frombuffer(self.buffer, self.dtype).astype(dtype).data)
-            self.dtype = dtype
+            earlier = np.frombuffer(self.buffer, self.dtype).astype(dtype)
+            self.buffer, self.dtype = bytearray(), dtype  # freed before the next copy is made
+            self.buffer += earlier.data
         self.buffer += cast.data
 
     def _dtype_for(self, values: np.ndarray, place: Place) -> np.dtype:

@@ -24,13 +24,13 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}'’\s]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
-_ASK = 'pass decimal="." or decimal=",", and the other mark is taken to group thousands'
+_ASK = 'name the decimal mark with decimal="." or decimal=","'
 
 
 def labels(cells: np.ndarray, place: arrays.Place) -> np.ndarray:
     """Names of episodes, in which 7, " 7" and 7.0 are the same."""
     codes, texts = pd.factorize(cells.ravel())
-    texts = [re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text.strip()) for text in texts]
+    texts = [re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", " ".join(text.split())) for text in texts]
     missing = np.array([text.casefold() in _MISSING for text in texts])
     arrays.refuse(missing[codes].reshape(cells.shape), cells, place, arrays.MISSING)
     return np.array(texts, object)[codes].reshape(cells.shape)
@@ -54,12 +54,12 @@ class Numbers:
             if "_" in joined or (self.decimal and {".": ",", ",": "."}[self.decimal] in joined):
                 raise ValueError  # float() would read 1_2 as 12, and 1.234 as a fraction
             texts = joined.replace(",", ".").split("\0") if "," in joined else texts
-            values = np.array(texts, float)
+            values = np.array(texts, float).reshape(cells.size)
         except ValueError:
             codes, distinct = pd.factorize(cells.ravel())
             cleaned = np.array([self._clean(text, flag) for text in distinct], object)
             unread = pd.isna(cleaned)[codes].reshape(cells.shape)
-            arrays.refuse(unread, cells, place, self._problem(flag))
+            arrays.refuse(unread, cells, place, self._problem(cells.flat[unread.argmax()], flag))
             texts, joined = cleaned[codes], "".join(cleaned)
             values = cleaned.astype(float)[codes]
         if arrays.default_float() == np.float32:
@@ -101,10 +101,14 @@ class Numbers:
             return None
         return None if "_" in text or (mark == "," and "." in text) else number
 
-    def _problem(self, flag: bool) -> str:
+    def _problem(self, text: str, flag: bool) -> str:
         if flag:
             return "{!r} is neither true nor false"
-        return "{!r} is not a number" + (f" with decimal={self.decimal!r}" if self.decimal else "")
+        if self.decimal:
+            return f"{{!r}} is not a number with decimal={self.decimal!r}"
+        if any(pattern.fullmatch(text.strip()) for pattern in _GROUPED.values()):
+            return f"{{!r}} seems to group thousands; {_ASK}"
+        return "{!r} is not a number"
 
 
 def _later(marked: np.ndarray, place: arrays.Place, text: str) -> Callable[[], str]:

@@ -37,7 +37,8 @@ def _open(path: Path) -> Any:
 
 
 def _join(dataset: Any) -> Transition:
-    layout, growing = None, []
+    layout: Any = None
+    growing: list[arrays.Growing] = []
     for episode in dataset.iterate_episodes():
         if not len(episode.rewards):
             continue

@@ -19,7 +19,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, Runtim
 def read(path: Path, columns: Columns) -> Transition:
     """The transitions in a file. Arrays that are no field's are never loaded."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
             found = find(file.files, columns)
             stored = {key: np.asarray(file[key]) for keys in found.values() for key in keys}
     except checks.InputError:

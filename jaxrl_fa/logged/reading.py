@@ -60,5 +60,5 @@ def read(
             return npz_files.read(path, columns or {})
         return csv_files.read(path, columns or {}, decimal, encoding)
     except (checks.InputError, OSError) as error:
-        name = path or getattr(source, "id", type(source).__name__)
+        name = str(path) if path else getattr(source, "id", type(source).__name__)
         raise checks.InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None

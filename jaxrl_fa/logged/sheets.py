@@ -17,6 +17,7 @@ CHUNK_CELLS = 100_000
 HEADER_WITHIN = 50
 
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean)\W*", re.IGNORECASE)
 
 Record = tuple[int, list[str]]
 
@@ -77,7 +78,7 @@ class Sheet:
 
     def blocks(self) -> Iterator[tuple[int, np.ndarray]]:
         """Rows of text, a few at a time, each block with the number of rows before it."""
-        start = 0
+        start, last = 0, ""
         with self.open() as file:
             self._body(file)
             try:
@@ -94,10 +95,15 @@ class Sheet:
                     if not _is_empty(rows[:, self.named :]).all():
                         raise pd.errors.ParserError
                     if len(rows := rows[~_is_empty(rows)]):
+                        last = next(cell for cell in rows[-1] if cell.strip())
                         yield start, rows
                     start += len(rows)
             except pd.errors.ParserError:
                 raise self._misshapen() from None
+        if _SUMMARY.fullmatch(last):
+            raise checks.InputError(
+                f"row {self.line(start - 1)} is {last!r}, not a step; delete it"
+            )
 
     def _misshapen(self) -> checks.InputError:
         line = 0

@@ -1,7 +1,6 @@
 """`fa.logged.read`, against values worked out by hand and against pandas' and Minari's own."""
 
 import re
-import subprocess
 import sys
 import tracemalloc
 
@@ -126,6 +125,9 @@ def test_however_it_is_saved(read, text):
         (HEAD + '0,"1,234",1,0', "row 2, column 'reward': '1,234' could be…decimal="),
         (european(HEAD) + "0;7;1;0\n0;1.234;1;0", "row 3, column 'reward': '1.234' could be"),
         (european(HEAD) + "0,5;7;1;0\n0;1.234;1;0", "both points and commas…row 3"),
+        (HEAD + "0,1\xa0234,1,0", "group thousands…decimal="),
+        ("day," + HEAD + "Mon,0,1,1,1\nTotal,0,1,1,1", "row 3 is 'Total'"),
+        (european(HEAD) + "0;0,5;1;0\n0;1\x005;1;0", "row 3, column 'reward'"),
         (HEAD + '0.5,"1,234",1,0', "both points and commas"),
         ("obs,reward,terminated,propensity\n0,1,1,0", "row 2, column 'propensity': …above 0"),
         ("obs,reward,terminated,propensity\n0,1,1,1e-60", "too small for float32"),
@@ -278,7 +280,8 @@ def test_successors_come_from_the_row_below(read):
 
 
 def test_a_new_episode_truncates_the_last(read):
-    text = "run,episode,obs,reward,next_obs\n0,1,0,0,1\n0,1.0,1,0,2\n0,2,0,0,1\n1,1,0,0,1"
+    text = "run,episode,obs,reward,next_obs\n"
+    text += "a b,1,0,0,1\na\xa0b,1.0,1,0,2\na b,2,0,0,1\nc,1,0,0,1"
     data = read(text, columns={"episode": ["run", "episode"], "terminated": None})
     same(data.truncated, [0, 1, 1, 0], bool)
 
@@ -460,6 +463,8 @@ def test_minari_is_never_downloaded(make_dataset, tmp_path, monkeypatch):
         fa.logged.read(tmp_path)
 
 
-def test_minari_is_imported_only_when_needed():
-    program = "import sys, jaxrl_fa.logged; assert 'minari' not in sys.modules"
-    subprocess.run([sys.executable, "-c", program], check=True)
+def test_only_minari_datasets_need_minari(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "minari", None)
+    read(CLEAN)
+    with refused("pip install '.[minari]'"):
+        fa.logged.read("minari/toy/log-v0")
