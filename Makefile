@@ -75,7 +75,7 @@ $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library
 
 .venv-sb3/.ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q torch==2.13.0 stable-baselines3 ale-py opencv-python-headless
+	$(@D)/bin/pip install -q torch==2.13.0 stable-baselines3 'gymnasium[box2d]' ale-py opencv-python-headless
 	touch $@
 
 # gymnax 0.0.9 asks for an older JAX, but runs on ours.

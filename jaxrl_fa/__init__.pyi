@@ -32,6 +32,7 @@ from .protocols import Controller as Controller
 from .protocols import Learner as Learner
 from .runner.evaluation import evaluate as evaluate
 from .runner.evaluation import greedy_return as greedy_return
+from .runner.fit import fit as fit
 from .runner.storage.loading import load as load
 from .runner.storage.loading import load_state as load_state
 from .runner.sweep import compile_for as compile_for

@@ -22,6 +22,8 @@ UNOPTIMISED = (
     "test_contract",
     "test_oracles",
     "test_parts",
+    "test_gymnasium",
+    "test_fit",
     "test_masked_observations",
     "test_bad_transitions",
     "test_calls",

@@ -37,16 +37,26 @@ def peer(name, work):
     if work.peer == "our uniform DQN":
         pinned = timing.spawn("ours.py", "dqn", one_core_share(work), only_core=0)
         return timing.spawn("ours.py", "dqn", work.seeds), pinned
+    if work.peer == "our sweep":
+        return timing.spawn("ours.py", "one-run", 1), timing.spawn(
+            "ours.py", "one-run", 1, only_core=0
+        )
+    if work.peer == "random actions":
+        return (timing.spawn("peer_bare.py", name, only_core=0),) * 2
+    if work.peer == "AtariVectorEnv":
+        return timing.spawn("peer_bare.py", name), timing.spawn("peer_bare.py", name, only_core=0)
     if work.peer == "rejax":
         pinned = timing.spawn(
             "peer_rejax.py", name, one_core_share(work), python=REJAX, only_core=0
         )
         return timing.spawn("peer_rejax.py", name, work.seeds, python=REJAX), pinned
     python, seeds = ROOT / ".venv-sb3/bin/python", range(min(work.seeds, timing.cores()))
-    processes = [timing.start("peer_sb3.py", seed, python=python, only_core=seed) for seed in seeds]
+    processes = [
+        timing.start("peer_sb3.py", name, seed, python=python, only_core=seed) for seed in seeds
+    ]
     each = [timing.finish(process) for process in processes]
     whole = {key: sum(figures[key] for figures in each) for key in ("rate", "peak_gb")}
-    return whole, timing.spawn("peer_sb3.py", 0, python=python, only_core=0)
+    return whole, timing.spawn("peer_sb3.py", name, 0, python=python, only_core=0)
 
 
 def one_core_share(work):

@@ -2,12 +2,15 @@
 
 import sys
 
+import jax
 import timing
-from workloads import DQN, IQN_LEVELS, WORKLOADS, capacity
+from workloads import CONSOLES, DQN, IQN_LEVELS, WORKLOADS, capacity
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, sarsa, sarsa_lambda
 from jaxrl_fa.envs import game2048
+
+LANDER = "gymnasium/LunarLander-v3"
 
 
 def tile_coded(learner, **settings):
@@ -27,6 +30,20 @@ def deep(env, torso, **settings):
         train_period=1,
     )
     return dqn, config.replace(**settings), env
+
+
+def idle(env):
+    """Random actions in many environments, and an update that only reads each screen."""
+
+    class Config(fa.learner.ControlConfig, fa.learner.GradientConfig):
+        num_envs: int = CONSOLES
+
+    @fa.learner.update_rule
+    def update(state, transition):
+        return state.replace(params=state.params + 1e-9 * transition.next_obs[:, -1].sum())
+
+    config = Config(fa.Linear(lambda obs: obs[0, 0, :1]), epsilon=1)
+    return fa.learner.ForControl("idle", update), config, env
 
 
 def build(name):
@@ -66,6 +83,12 @@ def build(name):
                 ),
                 breakout(),
             )
+        case "lander":
+            return sarsa, fa.presets.config(sarsa, LANDER, approximator="tiles"), LANDER
+        case "lander-dqn":
+            return deep(LANDER, fa.networks.MLP())
+        case "consoles":
+            return idle("ALE/Pong-v5")
         case "atari":
             env = fa.envs.make("ALE/Pong-v5", protocol="nature")
             return deep(
@@ -79,9 +102,7 @@ def build(name):
             )
 
 
-if __name__ == "__main__":
-    name, seeds = sys.argv[1], int(sys.argv[2])
-    steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (WORKLOADS[name].steps, 3)
+def time_sweep(name, seeds, steps, tries):
     arguments = build(name)
     compiling, _ = timing.seconds(
         lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False)
@@ -96,3 +117,23 @@ if __name__ == "__main__":
         score=float(score),
         backend=results.attrs["backend"],
     )
+
+
+def time_fit(steps, tries):
+    """`one-run`'s learner, over a log in memory. Checking the log is part of the time."""
+    learner, config, env = build("one-run")
+    data = jax.device_get(fa.collect(env, jax.random.key(0), steps))
+    compiling, _ = timing.seconds(
+        lambda: fa.fit(learner, config, jax.tree.map(lambda x: x[:100], data))
+    )
+    best, _ = timing.best_of(tries, lambda: fa.fit(learner, config, data))
+    timing.report(rate=steps / best, compile=compiling, backend=jax.default_backend())
+
+
+if __name__ == "__main__":
+    name, seeds = sys.argv[1], int(sys.argv[2])
+    steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (WORKLOADS[name].steps, 3)
+    if name == "fit":
+        time_fit(steps, tries)
+    else:
+        time_sweep(name, seeds, steps, tries)

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's side of the Atari workload: one seed, on one thread."""
+"""Stable-Baselines3's side of a workload: `python peer_sb3.py NAME SEED`, on one thread."""
 
 import sys
 
@@ -11,15 +11,18 @@ from stable_baselines3.common.vec_env import VecFrameStack
 from workloads import DQN, WORKLOADS, capacity
 
 torch.set_num_threads(1)
-seed, steps = int(sys.argv[1]), WORKLOADS["atari"].peer_steps
+name, seed = sys.argv[1], int(sys.argv[2])
+steps, is_atari = WORKLOADS[name].peer_steps, name == "atari"
 agent = Agent(
-    "CnnPolicy",
-    VecFrameStack(make_atari_env("PongNoFrameskip-v4", seed=seed), 4),
+    "CnnPolicy" if is_atari else "MlpPolicy",
+    VecFrameStack(make_atari_env("PongNoFrameskip-v4", seed=seed), 4)
+    if is_atari
+    else "LunarLander-v3",
     learning_rate=DQN["step_size"],
-    buffer_size=capacity("atari"),
-    learning_starts=0,
+    buffer_size=capacity(name),
+    learning_starts=0 if is_atari else DQN["learning_starts"],
     batch_size=32,
-    train_freq=4,
+    train_freq=4 if is_atari else 1,
     target_update_interval=DQN["target_period"],
     seed=seed,
     device="cpu",

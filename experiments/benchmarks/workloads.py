@@ -26,6 +26,10 @@ WORKLOADS = {
     "minatar-100k": Workload(4, 6_000, "rejax", 800),
     "pqn": Workload(4, 32_768, "rejax", 4_096),
     "atari": Workload(2, 1_600, "Stable-Baselines3", 300),
+    "consoles": Workload(1, 128_000, "AtariVectorEnv", 16_000),
+    "lander": Workload(16, 10_000, "random actions", 4_000),
+    "lander-dqn": Workload(16, 10_000, "Stable-Baselines3", 3_000),
+    "fit": Workload(1, 5_120_000, "our sweep", 5_120_000),
 }
 
 # These rows are too short for anything to learn, so each side also does one run of this length.
@@ -36,6 +40,8 @@ def capacity(name):
     """rejax slows as its buffer grows, so both sides get a small one, but for the published size."""
     return {"minatar-100k": 100_000, "prioritised-1m": 1_000_000}.get(name, 10_000)
 
+
+CONSOLES = 32
 
 # rejax always chooses its actions from 32 levels, and a target's action by the online weights.
 IQN_LEVELS = 32

@@ -5,21 +5,19 @@
 With no names it checks every listed game. It exits with 1 if any differs.
 """
 
-import functools
+import contextlib
 import pickle
 import subprocess
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
 
 import jaxrl_fa as fa
-from jaxrl_fa.envs.adapters import atari
+from jaxrl_fa.envs.adapters import atari, emulator
 
 STEPS, PAUSE = 400, 100
 TIME_LIMIT = 300  # so that each play includes a restart, on a console that has been used
@@ -28,29 +26,22 @@ Step = tuple[int, float, bool]
 """A checksum of the screens, the reward, and whether the game ended."""
 
 
-@functools.lru_cache(maxsize=1)
-def compiled(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    env = fa.envs.make(name, max_steps=TIME_LIMIT)
-    return jax.jit(env.reset), jax.jit(env.step)
+def play(name: str, steps: range, saved: bytes | None = None) -> tuple[list[Step], bytes]:
+    """Some of the steps of one seeded random play, as a sweep's worker takes them, and the state then."""
+    actions, record = np.random.default_rng(0).integers(18, size=STEPS), []
+    with contextlib.closing(emulator.Game(fa.envs.make(name, max_steps=TIME_LIMIT).rules)) as game:
+        game.reset(seed=0 if saved is None else 1)
+        if saved is not None:
+            game.load(saved)
+        for t in steps:
+            (screen,), reward, terminated, truncated, _ = game.step(actions[t])
+            record.append((zlib.crc32(screen), reward, terminated))
+            if terminated or truncated:
+                game.reset(seed=None)
+        return record, game.save()
 
 
-def play(name: str, steps: range, state: Any = None) -> tuple[list[Step], Any]:
-    """Some of the steps of one seeded random play, and the state after them."""
-    reset, step = compiled(name)
-    rng = np.random.default_rng(0)
-    keys, actions = (
-        rng.integers(2**32, size=(STEPS, 2), dtype=np.uint32),
-        rng.integers(18, size=STEPS),
-    )
-    record = []
-    for t in steps:
-        out = step(keys[t], reset(keys[t])[0] if state is None else state, actions[t])
-        record.append((zlib.crc32(np.asarray(out.obs)), float(out.reward), bool(out.terminated)))
-        state = None if out.terminated or out.truncated else out.state
-    return record, jax.device_get(state)
-
-
-def resume_elsewhere(states: dict[str, Any]) -> dict[str, list[Step]]:
+def resume_elsewhere(states: dict[str, bytes]) -> dict[str, list[Step]]:
     """The rest of each play, from a new process."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "games.pickle")
@@ -69,8 +60,7 @@ def faults(names: Sequence[str]) -> list[str]:
     """What differed, in words."""
     first, states, others = {}, {}, {}
     for name in names:
-        opening, states[name] = play(name, range(PAUSE))
-        first[name] = opening + play(name, range(PAUSE, STEPS), states[name])[0]
+        first[name], states[name] = play(name, range(STEPS))[0], play(name, range(PAUSE))[1]
         others[name, "when played again"] = play(name, range(STEPS))[0]
     for name, rest in resume_elsewhere(states).items():
         others[name, "after a resume"] = first[name][:PAUSE] + rest

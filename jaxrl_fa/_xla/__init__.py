@@ -4,6 +4,7 @@ Each equals a plain form that its docstring gives. Putting that in its place wou
 slower, never wrong, and would touch no other folder.
 """
 
+from jaxrl_fa._xla.callbacks import call_host
 from jaxrl_fa._xla.control_flow import in_any_run, repeat, short_loop, when
 from jaxrl_fa._xla.convolution import convolve
 from jaxrl_fa._xla.cpu import sum_in_order, with_reciprocals
@@ -18,6 +19,7 @@ from jaxrl_fa._xla.trigonometry import cos_pi
 __all__ = [
     "add_at",
     "after",
+    "call_host",
     "clip_by_norm",
     "convolve",
     "cos_pi",

@@ -18,7 +18,7 @@ from jax.extend import core
 
 from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
 from jaxrl_fa._xla.jaxprs import equations
-from jaxrl_fa._xla.ordering import LARGE
+from jaxrl_fa._xla.ordering import LARGE, after
 from jaxrl_fa._xla.target import target
 
 _KNOWN = frozenset(
@@ -102,6 +102,11 @@ def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
     XLA folds them back in, and jax 0.10 aborts on a large argument that is left unused.
     """
     return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+
+
+def touching(arguments: Any, x: jax.Array) -> jax.Array:
+    """`x`. In a fused loop, this uses some arguments that its work may leave unused."""
+    return after([leaf.ravel()[:1].astype(float) for leaf in jax.tree.leaves(arguments)], x)
 
 
 def _fits(equation: Any) -> bool:

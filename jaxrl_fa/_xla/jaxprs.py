@@ -10,6 +10,7 @@ import numpy as np
 from jax.extend import core
 
 _IN_PLACE = ("scatter", "dynamic_update_slice", "reshape", "optimization_barrier")
+_CALLS_WITH_RESULTS = ("pure_callback", "io_callback", "buffer_callback")
 
 
 def equations(jaxpr: core.Jaxpr, platform: str) -> Iterator[core.JaxprEqn]:
@@ -39,9 +40,9 @@ def callbacks(jaxpr: core.Jaxpr) -> tuple[Any, ...]:
 def host_functions(jaxpr: core.Jaxpr) -> list[Any]:
     """The Python functions whose results a program uses, as they were given to JAX."""
     return [
-        equation.params["callback"].callback_func
+        getattr(equation.params["callback"], "callback_func", equation.params["callback"])
         for equation in equations(jaxpr, "cpu")
-        if equation.primitive.name in ("pure_callback", "io_callback") and equation.outvars
+        if equation.primitive.name in _CALLS_WITH_RESULTS and equation.outvars
     ]
 
 

@@ -6,6 +6,7 @@ from .intervals import interquartile_mean as interquartile_mean
 from .intervals import paired_difference as paired_difference
 from .intervals import tolerance_interval as tolerance_interval
 from .labels import summary as summary
+from .normalising import human_normalised as human_normalised
 from .plots import plot_curves as plot_curves
 from .plots import plot_heat_map as plot_heat_map
 from .plots import plot_sensitivity as plot_sensitivity

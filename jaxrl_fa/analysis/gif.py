@@ -12,6 +12,7 @@ from PIL import Image
 from jaxrl_fa import envs
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike, Outcome
+from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.protocols import C, Controller, S
 from jaxrl_fa.runner.evaluation import Greedy
 from jaxrl_fa.runner.loop.memory import in_env
@@ -72,14 +73,15 @@ def save_gif(
         return out, player.remember(memory, obs, action, out)
 
     keys = jax.random.split(jax.random.key(seed), 1 + checks.count("max_steps", max_steps))
-    env_state, obs = env.reset(keys[0])
-    frames, score, memory = [_picture(obs)], 0.0, greedy.first_memory(state, obs)
-    for key in keys[1:]:
-        out, memory = step(state, memory, key, env_state, obs)
-        env_state, obs, score = out.state, out.obs, score + float(out.reward)
-        frames.append(_picture(obs))
-        if out.terminated or out.truncated:
-            break
+    with POOL.in_use():
+        env_state, obs = env.reset(keys[0])
+        frames, score, memory = [_picture(obs)], 0.0, greedy.first_memory(state, obs)
+        for key in keys[1:]:
+            out, memory = step(state, memory, key, env_state, obs)
+            env_state, obs, score = out.state, out.obs, score + float(out.reward)
+            frames.append(_picture(obs))
+            if out.terminated or out.truncated:
+                break
     frames[0].save(
         Path(path), format="GIF", save_all=True, append_images=frames[1:], duration=70, loop=0
     )
@@ -92,8 +94,8 @@ def _picture(obs: Any) -> Image.Image:
         raise checks.InputError(
             f"a GIF needs observations that are images, not of shape {obs.shape}"
         )
-    if obs.dtype == np.uint8:  # a stack of grey frames
-        pixels = obs[-1]
+    if obs.dtype == np.uint8:  # a colour picture, or a stack of grey frames
+        pixels = obs if obs.shape[-1] == 3 else obs[-1]
     else:  # a channel for each kind of object; the last one present is drawn
         top = ((obs > 0) * np.arange(1, obs.shape[-1] + 1)).max(-1)
         pixels = colormaps["tab10"]((top - 1) % 10, bytes=True)[..., :3] * (top > 0)[..., None]

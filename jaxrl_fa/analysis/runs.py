@@ -41,17 +41,17 @@ def failed(results: xr.Dataset) -> xr.DataArray:
     return results.diverged | results.get("unfinished", False)
 
 
-def is_prediction(results: xr.Dataset) -> bool:
+def has_fixed_policy(results: xr.Dataset) -> bool:
     """Whether the policy was fixed, so that the learner had no say in the rewards."""
     task = results.attrs.get("task") or results.attrs.get("learner", "").partition(".")[0]
-    return task == "prediction"
+    return task in ("prediction", "offline")
 
 
 def main_variable(results: xr.Dataset) -> str:
     """What to show if nothing is asked for.
 
-    That is the value error; else for prediction the first measure by name that is one number; else the
-    reward per step, or the return.
+    That is the value error; else, under a fixed or logged policy, the first measure by name that is
+    one number; else the reward per step, or the return.
 
     Args:
         results: what `fa.sweep` or `fa.load` returns.
@@ -74,7 +74,7 @@ def main_variable(results: xr.Dataset) -> str:
         if name not in (*_OF_THE_POLICY, *episodes.NAMES)
         and data.dims == results.episode_return.dims
     )
-    preferred = "value_error", *(own if is_prediction(results) else ()), *_OF_THE_POLICY
+    preferred = "value_error", *(own if has_fixed_policy(results) else ()), *_OF_THE_POLICY
     return next(name for name in preferred if name in results)
 
 
@@ -179,7 +179,7 @@ def scores(results: xr.Dataset, variable: str | None = None, *, last: float = 1.
     mean = mean.where(np.isfinite(mean) & ~failed(results)).rename(data.name)
     return mean.assign_attrs(
         budget=f"{results[axis].values[-1]:,} {axis}s",
-        of_fixed_policy=int(is_prediction(results) and data.name in _OF_THE_POLICY),
+        of_fixed_policy=int(has_fixed_policy(results) and data.name in _OF_THE_POLICY),
     )
 
 

@@ -113,8 +113,8 @@ def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float =
         )
     if scores.attrs.get("of_fixed_policy"):
         raise Unranked(
-            f"a prediction learner cannot affect {scores.name}, so that cannot rank its settings; "
-            "give the sweep a measure of its error"
+            f"a prediction learner, or one on logged data, cannot affect {scores.name}, so that "
+            "cannot rank its settings; give the sweep a measure of its error or its greedy return"
         )
     minimize = is_lower_better(scores) if minimize is None else checks.flag("minimize", minimize)
     if minimize is None:

@@ -36,6 +36,7 @@ def list_() -> None:
     """List the learners and the environments."""
     from jaxrl_fa import envs, protocols
     from jaxrl_fa.cli import catalogue
+    from jaxrl_fa.envs import registry
 
     print("Learners:")
     for name in catalogue.modules():
@@ -47,6 +48,8 @@ def list_() -> None:
         "Environments:",
         *envs.names(),
         "ALE/Pong-v5 and the other Atari games (with the extra `atari`)",
+        "gymnasium/Taxi-v4 and any other that Gymnasium has registered",
+        *(f"{name}/... (with the extra `{name}`)" for name in registry.PACKAGES),
         sep="\n  ",
     )
 
@@ -129,6 +132,7 @@ def program() -> None:
     atexit.register(gc.freeze)
     # Redirected output on Windows has no Greek letters.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    sys.path.append(os.getcwd())  # for --env module:function
     sys.exit(main())
 
 

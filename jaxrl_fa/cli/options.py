@@ -34,7 +34,12 @@ class Options:
 
     Attributes:
         learner: See `jaxrl-fa list`. Put it before --help to see its settings too.
-        env: By default CartPole-v1 for control and RandomWalk1000 for prediction.
+        env: By default CartPole-v1 for control and RandomWalk1000 for prediction. It may be
+            gymnasium/NAME, or module:function. With --data, it is only for measuring on.
+        data: Learn from this log: a CSV or NPZ file, or a Minari dataset.
+        columns: With --data, the columns of any field, such as obs=x,v reward=profit.
+        num_actions: With --data, if some action is not in the log.
+        epochs: With --data, the passes over it; 1 by default.
         seeds: How many seeds, or a list of them such as 0,1,2 or 100-115.
         steps: Transitions in each run; 100,000 if --episodes is not given either.
         episodes: Episodes in each run.
@@ -63,6 +68,10 @@ class Options:
 
     learner: tyro.conf.Positional[str]
     env: str | None = None
+    data: str | None = None
+    columns: Values = ()
+    num_actions: int | None = None
+    epochs: Values = ()
     seeds: str = "10"
     steps: str | None = None
     episodes: str | None = None
@@ -108,7 +117,7 @@ def parse(argv: Sequence[str]) -> tuple[Options, dict[str, list[Any]]]:
     return options, {
         name: list(map(value, getattr(options, name)))
         for name, *_ in flags
-        if getattr(options, name)
+        if getattr(options, name) and not (options.data and name == "epochs")
     }
 
 
@@ -124,6 +133,14 @@ def value(text: str) -> Any:
         raise checks.InputError(
             f"write this schedule as {kind}:{','.join(fields_of(schedule))}"
         ) from None
+
+
+def columns(pairs: Sequence[str]) -> dict[str, Any]:
+    """The names of the columns of each field."""
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise checks.InputError(f"write --columns as FIELD=COLUMN,COLUMN, not {wrong[0]}")
+    split = (pair.partition("=") for pair in pairs)
+    return {field: names.split(",") if "," in names else names for field, _, names in split}
 
 
 def seeds(text: str) -> Any:

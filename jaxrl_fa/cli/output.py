@@ -12,9 +12,9 @@ import jaxrl_fa as fa
 
 
 def shown_variables(results: xr.Dataset) -> list[str]:
-    """The main variable, and the greedy return if it was measured."""
-    greedy = ["greedy_return"] if "greedy_return" in results else []
-    return [fa.analysis.main_variable(results), *greedy]
+    """The main variable, and those that the command line measures besides."""
+    others = [name for name in ("greedy_return", "start_value") if name in results]
+    return list(dict.fromkeys([fa.analysis.main_variable(results), *others]))
 
 
 def print_summary(results: xr.Dataset) -> None:

@@ -9,7 +9,7 @@ import jax
 import jaxrl_fa as fa
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
-from jaxrl_fa.cli import catalogue, output
+from jaxrl_fa.cli import catalogue, offline, output
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.presets import environments, learners
@@ -27,17 +27,26 @@ def run(argv: Sequence[str]) -> None:
             raise checks.InputError(f"--distributed found no cluster to join: {error}") from None
     learner = catalogue.learner(options.learner)
     env = _environment(learner, options)
-    config, grid = _config(learner, env, options, settings)
+    log = offline.read(options, settings, env)
+    budget = _budget(options) if log is None else offline.budget(options)
+    steps = options.budget or budget["steps"] or (log and log.rows * budget["epochs"])
+    source = log or env
+    assert source is not None
+    config, grid = _config(learner, env or source, options, settings, steps)
+    measures = _measures(learner, env, config, grid, options)
+    if log is not None:
+        config = offline.with_room_for(log, config, settings)
+        measures["measure"] |= offline.measures(learner, log)
     results = fa.sweep(
         learner,
         config,
-        env,
+        source,
         seeds=flags.seeds(options.seeds),
         out=options.out,
         grid=grid,
         device=options.device,
-        **_budget(options),
-        **_measures(learner, env, config, grid, options),
+        **budget,
+        **measures,
     )
     if jax.process_index() == 0:
         output.print_summary(results)
@@ -46,7 +55,9 @@ def run(argv: Sequence[str]) -> None:
             output.save_curves(panels, options.out.expanduser() / "curves.png")
 
 
-def _environment(learner: Learner[C, S], options: flags.Options) -> Env:
+def _environment(learner: Learner[C, S], options: flags.Options) -> Env | None:
+    if options.data is not None and options.env is None:
+        return None
     default = "CartPole-v1" if protocols.is_controller(learner) else "RandomWalk1000"
     name = options.env or ("AccessControl" if protocols.is_continuing(learner) else default)
     protocol = options.protocol
@@ -62,13 +73,10 @@ def _environment(learner: Learner[C, S], options: flags.Options) -> Env:
 
 
 def _config(
-    learner: Any, env: Env, options: flags.Options, settings: dict[str, list[Any]]
+    learner: Any, env: Env, options: flags.Options, settings: dict[str, list[Any]], steps: Any
 ) -> tuple[Any, dict[str, Any]]:
     """The config with each flag's only value, and a grid of the flags that have several."""
-    chosen: dict[str, Any] = {
-        "preset": options.preset,
-        "steps": options.budget or _budget(options)["steps"],
-    }
+    chosen: dict[str, Any] = {"preset": options.preset, "steps": steps}
     config = fa.presets.config(
         learner,
         env,
@@ -102,11 +110,18 @@ def _budget(options: flags.Options) -> dict[str, Any]:
 
 
 def _measures(
-    learner: Any, env: Env, config: Any, grid: dict[str, Any], options: flags.Options
+    learner: Any, env: Env | None, config: Any, grid: dict[str, Any], options: flags.Options
 ) -> dict[str, Any]:
     policy, behaviour = (text and flags.value(text) for text in (options.policy, options.behaviour))
     arguments: dict[str, Any] = {"policy": policy, "behaviour": behaviour, "measure": {}}
-    if not protocols.is_controller(learner):
+    is_control, greedy_episodes = protocols.is_controller(learner), options.greedy_episodes
+    if env is None:
+        if greedy_episodes is not None:
+            raise checks.InputError("--greedy-episodes needs an --env to play them in")
+        return arguments
+    if options.data is not None and is_control:
+        greedy_episodes = greedy_episodes or offline.GREEDY_EPISODES
+    if not is_control and (policy or options.data is None):  # a log's own policy is not known
         gammas = {each.gamma for each in grids.Grid(config, grid).configs}
         each_gamma = [
             fa.presets.prediction_arguments(env, gamma, policy, behaviour)
@@ -120,10 +135,9 @@ def _measures(
             arguments["measure"] = {
                 "value_error": lambda s: jax.numpy.nanmax(jax.numpy.stack([e(s) for e in errors]))
             }
-    if options.greedy_episodes is not None:
-        arguments["measure"]["greedy_return"] = fa.greedy_return(
-            learner, env, episodes=options.greedy_episodes
-        )
+    if greedy_episodes is not None:
+        greedy = fa.greedy_return(learner, env, episodes=greedy_episodes)
+        arguments["measure"]["greedy_return"] = greedy
     return arguments
 
 

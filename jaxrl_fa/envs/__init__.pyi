@@ -1,3 +1,5 @@
+from .adapters.atari_games import ATARI_5 as ATARI_5
+from .adapters.atari_games import ATARI_57 as ATARI_57
 from .base import Env as Env
 from .base import EnvLike as EnvLike
 from .base import Outcome as Outcome

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.transition import Obs
+from jaxrl_fa.transition import Obs, Transition
 
 State = TypeVar("State")
 
@@ -128,11 +128,13 @@ class Env(abc.ABC, Generic[State]):
 
 
 class GymnaxLike(Protocol):
-    """A gymnax environment, or a wrapper around one."""
+    """An environment of gymnax, Gymnasium or another package, or a wrapper around one."""
 
     @property
-    def step(self) -> Callable[..., tuple[Any, ...]]: ...
+    def step(self) -> Callable[..., object]: ...
 
 
-EnvLike: TypeAlias = Env | GymnaxLike | tuple[GymnaxLike, object] | str
+EnvLike: TypeAlias = (
+    Env | GymnaxLike | tuple[GymnaxLike, object] | Callable[..., object] | Transition | str
+)
 """What `fa.envs.make` returns or accepts."""

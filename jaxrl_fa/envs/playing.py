@@ -1,19 +1,23 @@
 """Playing an environment without learning."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env, EnvLike, Outcome
+from jaxrl_fa.envs.hosted.env import closed
+from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.envs.policy import FixedPolicy, PolicyLike, fixed_policy
 from jaxrl_fa.envs.registry import make
 from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
 from jaxrl_fa.transition import Obs, Transition
+
+T = TypeVar("T")
 
 STEP_LIMIT = 100_000
 
@@ -104,7 +108,8 @@ def play_out(
     last = jax.lax.while_loop(
         lambda now: ~now.ended & is_sound(now) & (now.steps < step_limit), turn, first
     )
-    return jnp.where(last.ended & is_sound(last), last.rewards.total, jnp.nan), last.faults
+    total = jnp.where(last.ended & is_sound(last), last.rewards.total, jnp.nan)
+    return closed(env, last.env_state, total), last.faults
 
 
 def raise_any(faults: Faults) -> None:
@@ -112,6 +117,11 @@ def raise_any(faults: Faults) -> None:
     for fault, found in faults.items():
         if not isinstance(found, jax.core.Tracer) and found.any():
             raise checks.InputError(fault)
+
+
+def finished(result: T) -> T:
+    """`result` once it has been computed, unless JAX is tracing. Workers must last until then."""
+    return result if eager.is_traced(result) else jax.block_until_ready(result)
 
 
 def trajectory(
@@ -137,12 +147,14 @@ def trajectory(
         return carry, carry[2]
 
     start = Position(*env.reset(reset_key))
-    _, faults, example = step(jnp.int32(-1), (start, policy.faults(start.obs), None))
-    (_, faults, _), kept = jax.lax.scan(
-        stretch, (start, faults, example), every * jnp.arange(steps)
+    first = start, policy.faults(start.obs), None
+    _, faults, (_, example) = jax.eval_shape(step, jnp.int32(0), first)
+    faults, example = jax.tree.map(jnp.zeros_like, (faults, example))
+    (last, faults, _), (states, steps_taken) = jax.lax.scan(
+        stretch, (start, faults, (start.env_state, example)), every * jnp.arange(steps)
     )
     raise_any(faults)
-    return kept
+    return states, steps_taken.replace(reward=closed(env, last.env_state, steps_taken.reward))
 
 
 def collect(env: EnvLike, key: jax.Array, steps: int, policy: PolicyLike = "uniform") -> Transition:
@@ -166,4 +178,5 @@ def collect(env: EnvLike, key: jax.Array, steps: int, policy: PolicyLike = "unif
     """
     env = make(env)
     steps = checks.count("steps", steps)
-    return trajectory(env, fixed_policy("policy", policy, env), key, steps)[1]
+    with POOL.in_use():
+        return finished(trajectory(env, fixed_policy("policy", policy, env), key, steps)[1])

@@ -1,20 +1,27 @@
 """Environments by name."""
 
+import functools
 import inspect
+import pkgutil
 from collections.abc import Callable
 from types import EllipsisType
 from typing import Any
 
+import gymnasium
 import gymnax
 
 from jaxrl_fa._config import checks, extras
-from jaxrl_fa.envs.adapters import atari, minatar
+from jaxrl_fa.envs.adapters import atari, minatar, wrappers
 from jaxrl_fa.envs.adapters.adapter import GymnaxEnv
+from jaxrl_fa.envs.adapters.gym import env as gym
+from jaxrl_fa.envs.adapters.log import Log
 from jaxrl_fa.envs.adapters.options import from_options
 from jaxrl_fa.envs.adapters.subclass import SubclassEnv
 from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.envs.games import game2048, tic_tac_toe
+from jaxrl_fa.envs.hosted.env import HostedEnv
 from jaxrl_fa.envs.tasks import continuous, textbook
+from jaxrl_fa.transition import Transition
 
 _OURS: dict[str, Callable[..., Any]] = {
     "RandomWalk19": textbook.random_walk_19,
@@ -31,9 +38,12 @@ _OURS: dict[str, Callable[..., Any]] = {
 PACKAGES = ("craftax", "jumanji", "navix", "pgx")
 """Each is a prefix of names, an extra, and a module of `adapters` with `make(name, **options)`."""
 
+_ADAPTERS = "jaxrl_fa.envs.adapters"
+_ADAPTED = GymnaxEnv, atari.Atari, HostedEnv, Log, SubclassEnv
+
 
 def names() -> list[str]:
-    """The names that `make` knows, besides those of Atari games such as "ALE/Pong-v5".
+    """The names that `make` knows, besides those with a prefix, such as "ALE/Pong-v5".
 
     Returns:
         gymnax's names and the built-in ones, sorted.
@@ -56,13 +66,19 @@ def make(
     """An environment for `fa.sweep`.
 
     Args:
-        env: a name from `names()` in any letter case, a gymnax environment, the pair of an
-            environment and its parameters that `gymnax.make` returns, or an instance of a
-            subclass of `Env`.
+        env: one of these.
+
+            - A name from `names()`, in any letter case; or one that starts with "ALE/",
+              "gymnasium/", "craftax/", "jumanji/", "navix/" or "pgx/".
+            - An environment of gymnax or of one of those packages, or the pair of an environment
+              and its parameters that `gymnax.make` returns.
+            - An instance of a subclass of `Env`.
+            - A function that builds any of those, or its name, as in "my_package.tasks:Maze".
+            - Logged data, as a `Transition` with a leading axis. Its one option is `num_actions`.
         max_steps: the time limit; None for no limit. By default it is the environment's own.
         params: gymnax parameters, if not the default ones.
-        options: arguments for the constructor of a named environment, or fields of `params`.
-            One that would change nothing is refused.
+        options: arguments for the constructor of a named environment or for a function, or fields
+            of `params`. `masks=False` ignores Gymnasium's `info["action_mask"]`.
 
     Returns:
         An `Env` whose `step` gives arrays and applies the time limit.
@@ -81,27 +97,86 @@ def make(
                 f"{env} is already built; give the options when you first make it, or in a "
                 "subclass of Env set them as attributes"
             )
-        return env if isinstance(env, GymnaxEnv | atari.Atari | SubclassEnv) else SubclassEnv(env)
+        return env if isinstance(env, _ADAPTED) else SubclassEnv(env)
     if isinstance(env, tuple) and len(env) == 2:
         env, own_params = env
         params = own_params if params is None else params
+    rules: dict[str, Any] = options | ({} if max_steps is ... else {"max_steps": max_steps})
+    if (adapter := _adapter_of(env)) is not None:
+        if params is not None:
+            raise checks.InputError(f"{env} takes options by name, and no params")
+        _check_options(adapter, rules)
+        return make(adapter(**rules))
     if not isinstance(env, str | int):
         return from_options(lambda: env, params, max_steps, options)
-
-    rules: dict[str, Any] = options | ({} if max_steps is ... else {"max_steps": max_steps})
-    package, _, task = str(env).strip().partition("/")
-    if task and (package := package.lower()) in PACKAGES:
-        if params is not None:
-            raise checks.InputError(f"{env} takes options by name, not params")
-        return make(extras.load(f"jaxrl_fa.envs.adapters.{package}", package).make(task, **rules))
-
-    is_atari = str(env).upper().startswith("ALE/")
-    name = str(env) if is_atari else checks.one_of(*names())("environment", str(env))
-    if is_atari or name in minatar.NAMES:
-        if params is not None:
-            raise checks.InputError(f"{name} takes options such as protocol=, not params")
-        return (atari.Atari if is_atari else minatar.MinAtar)(name, **rules)
+    name = _plain_name(str(env))
     return from_options(_OURS.get(name) or _constructor(name), params, max_steps, options)
+
+
+def make_to_play(env: EnvLike) -> Env:
+    """`make(env)`, in its fastest form for a caller that never goes back to an earlier state."""
+    env = make(env)
+    return env.hosted if isinstance(env, atari.Atari) else env
+
+
+def _adapter_of(env: Any) -> Callable[..., Env] | None:
+    """What builds an `Env` from options, for anything but an environment in gymnax's style."""
+    if isinstance(env, str):
+        return _adapter_of_name(env.strip())
+    if isinstance(env, Transition):
+        return functools.partial(Log, env)
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise checks.InputError("give one Gymnasium environment; num_envs makes a run's several")
+    if isinstance(env, gymnasium.Env):
+        return functools.partial(gym.from_instance, env)
+    if callable(env) and not wrappers.is_environment(env):
+        return functools.partial(_from_function, env)
+    return None
+
+
+def _adapter_of_name(name: str) -> Callable[..., Env] | None:
+    prefix, _, task = name.partition("/")
+    if task and prefix.lower() == "gymnasium":
+        return functools.partial(gym.by_name, task)
+    if task and (package := prefix.lower()) in PACKAGES:
+        return functools.partial(extras.load(f"{_ADAPTERS}.{package}", package).make, task)
+    if task and prefix.upper() == "ALE":
+        return functools.partial(atari.Atari, name)
+    if ":" in name:
+        try:
+            found = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise checks.InputError(f"cannot find the environment {name!r}: {error}") from None
+        return functools.partial(_from_function if callable(found) else make, found)
+    name = _plain_name(name)
+    return functools.partial(minatar.MinAtar, name) if name in minatar.NAMES else None
+
+
+def _plain_name(name: str) -> str:
+    try:
+        return checks.one_of(*names())("environment", name)
+    except checks.InputError as error:
+        if name not in gymnasium.registry:
+            raise
+        raise checks.InputError(f"{error} For Gymnasium's, write 'gymnasium/{name}'") from None
+
+
+def _from_function(build: Callable[..., Any], **options: Any) -> Env:
+    ours = {name: options.pop(name) for name in ("max_steps", "masks") if name in options}
+    _check_options(build, options)
+    built = build(**options)
+    if isinstance(built, gymnasium.Env):
+        return gym.from_function(functools.partial(build, **options), built, **ours)
+    return make(built, **ours)
+
+
+def _check_options(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    try:
+        inspect.signature(function).bind(**options)
+    except TypeError as error:
+        raise checks.InputError(
+            f"the environment cannot be built with these options: {error}"
+        ) from None
 
 
 def _constructor(name: str) -> Callable[..., Any]:

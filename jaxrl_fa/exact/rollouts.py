@@ -9,6 +9,7 @@ import numpy as np
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs import playing
 from jaxrl_fa.envs.base import Env, EnvLike
+from jaxrl_fa.envs.hosted.env import HostedEnv
 from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
 from jaxrl_fa.envs.registry import make
 from jaxrl_fa.exact import estimates
@@ -18,7 +19,7 @@ class Rollouts:
     """A sample of states, and the mean of many returns from each.
 
     Args:
-        env: any environment. Like a learner's targets, returns run past its time limit, and take
+        env: any but Gymnasium's. Like a learner's targets, returns run past its time limit, and take
             the `discount` of each of its steps.
         gamma: the discount, which must be the learner's.
         policy: the policy to evaluate, in any form that `fa.sweep` takes.
@@ -57,6 +58,8 @@ class Rollouts:
         seed: int = 0,
     ) -> None:
         env, self.gamma = make(env), checks.fraction("gamma", gamma)
+        if isinstance(env, HostedEnv):
+            raise checks.InputError(f"{env.name} cannot be played many times from one state")
         target = fixed_policy("policy", policy, env)
         acting = target if behaviour is None else fixed_policy("behaviour", behaviour, env)
         states, spacing = checks.count("states", states), checks.count("spacing", spacing)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,14 @@ from jaxrl_fa.features.base import BoxFeatures
 from jaxrl_fa.features.combine import Concatenation, Subset
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse
+
+
+def _dimension_numbers(name: str, value: Any) -> tuple[int, ...]:
+    if isinstance(value, bool | np.bool_):
+        raise checks.InputError(f"{name} needs a bool for each dimension, or dimensions' numbers")
+    if np.asarray(value).dtype == bool:
+        value = np.flatnonzero(value)
+    return tuple(sorted(set(checks.each(checks.whole)(name, value))))
 
 
 class TileCoding(BoxFeatures):
@@ -30,6 +38,9 @@ class TileCoding(BoxFeatures):
         tiles: how many tile widths span the box, for all dimensions or for each. Default 8.
         tilings: the number of grids, and so of active features. Default 8.
         hash_size: if given, tiles are hashed into a table of this many features. Default None.
+        wrap: the dimensions, such as angles, along which `high` is the same place as `low`: their
+            numbers, or a bool for each dimension. Tiles there go round, as do points outside the
+            box. Default none.
 
     Examples:
         >>> import jaxrl_fa as fa
@@ -44,9 +55,12 @@ class TileCoding(BoxFeatures):
     tiles: Annotated[Sequence[int] | int, checks.each(checks.count)] = 8
     tilings: Annotated[int, checks.count] = 8
     hash_size: Annotated[int | None, checks.optional(checks.count)] = None
+    wrap: Annotated[Sequence[int] | int, _dimension_numbers] = ()
 
     def check(self) -> None:
         super().check()
+        if max(cast(tuple[int, ...], self.wrap), default=0) >= self.dimensions:
+            raise checks.InputError(f"wrap={self.wrap} does not fit {self.dimensions} dimensions")
         if int(self.per_dimension("tiles").max()) * self.tilings > 2**24:
             raise checks.InputError(
                 "tiles × tilings must be at most 2**24, the resolution of float32"
@@ -59,7 +73,11 @@ class TileCoding(BoxFeatures):
 
     @property
     def _tiles_per_side(self) -> list[int]:
-        return (self.per_dimension("tiles") + (self.tilings > 1)).tolist()
+        return (self.per_dimension("tiles") + (self.tilings > 1) * ~self._wraps).tolist()
+
+    @property
+    def _wraps(self) -> np.ndarray:
+        return np.isin(range(self.dimensions), self.wrap)
 
     @property
     def _shifts(self) -> np.ndarray:
@@ -92,14 +110,23 @@ class TileCoding(BoxFeatures):
             )
         span = self.per_dimension("tiles") * self.tilings
         point = jnp.minimum(
-            self.position(obs, span).astype(jnp.uint32), (span - 1).astype(np.uint32)
+            self.position(self._gone_round(obs), span).astype(jnp.uint32),
+            (span - 1).astype(np.uint32),
         )
         tiles = (point[:, None] + self._shifts) // self.tilings
+        if self.wrap:
+            tiles %= np.array(self._tiles_per_side, np.uint32)[:, None]
         first, strides = self._numbering
         index = (tiles * strides[:, None]).sum(0, dtype=jnp.uint32) + first
         if self.hash_size:
             index = randomness.scramble(index) % self.hash_size
         return Sparse(index.astype(jnp.int32), jnp.full(self.tilings, self.accepts(obs)), self.size)
+
+    def _gone_round(self, obs: Obs) -> Obs:
+        if not self.wrap or obs.size != self.dimensions:
+            return obs
+        x, low, high = obs.reshape(-1), np.asarray(self.low), np.asarray(self.high)
+        return jnp.where(self._wraps, low + (x - low) % (high - low), x)
 
     def over(self, subsets: Sequence[Sequence[int]]) -> Concatenation:
         """These tilings laid over each of some subsets of the dimensions, side by side.
@@ -116,7 +143,7 @@ class TileCoding(BoxFeatures):
             sides = {
                 name: self.per_dimension(name)[list(subset)] for name in ("low", "high", "tiles")
             }
-            return Subset(self.replace(**sides), subset)
+            return Subset(self.replace(**sides, wrap=self._wraps[list(subset)]), subset)
 
         return Concatenation(
             [*map(restricted, checks.each(checks.each(checks.whole))("subsets", subsets))]

@@ -10,7 +10,9 @@ import jax.numpy as jnp
 from jaxrl_fa import envs, policies, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env, EnvLike
-from jaxrl_fa.envs.playing import STEP_LIMIT, Faults, Player, play_out, raise_any
+from jaxrl_fa.envs.hosted.pool import POOL
+from jaxrl_fa.envs.playing import STEP_LIMIT, Faults, Player, finished, play_out, raise_any
+from jaxrl_fa.envs.registry import make_to_play
 from jaxrl_fa.envs.stepping import transition_of
 from jaxrl_fa.learner import BaseState, predict, reading
 from jaxrl_fa.protocols import C, Controller, S
@@ -139,7 +141,7 @@ def evaluate(
         >>> jax.jit(lambda: fa.evaluate(q_learning, state, bandit, key, episodes=2))().tolist()
         [3.0, 3.0]
     """
-    env, step_limit = envs.make(env), checks.count("step_limit", step_limit)
+    env, step_limit = make_to_play(env), checks.count("step_limit", step_limit)
     state = in_env(state)
     greedy = Greedy(learner, state, env, epsilon)
 
@@ -153,7 +155,9 @@ def evaluate(
         )
         return jnp.where(healthy, score, jnp.nan), faults
 
-    scores, faults = jax.vmap(play)(jax.random.split(key, checks.count("episodes", episodes)))
+    keys = jax.random.split(key, checks.count("episodes", episodes))
+    with POOL.in_use():
+        scores, faults = finished(jax.vmap(play)(keys))
     raise_any(faults)
     return scores
 

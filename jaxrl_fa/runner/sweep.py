@@ -13,6 +13,7 @@ from rich.progress import Progress
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.execution.dispatch import Dispatcher
@@ -23,7 +24,7 @@ from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.planning import hosts, placement
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.devices import DeviceLike
-from jaxrl_fa.runner.planning.plan import Measures, Plan, Tracks
+from jaxrl_fa.runner.planning.plan import Measures, Plan, Tracks, source_for
 from jaxrl_fa.runner.storage.folder import Folder
 from jaxrl_fa.runner.storage.records import record_of
 from jaxrl_fa.runner.storage.table import Table
@@ -39,6 +40,7 @@ def sweep(
     seeds: int | Iterable[int] = 1,
     steps: float | None = None,
     episodes: float | None = None,
+    epochs: float | None = None,
     points: int | None = None,
     grid: Mapping[str, object] | None = None,
     measure: Measures[S] | None = None,
@@ -57,11 +59,12 @@ def sweep(
     Args:
         learner: a `fa.Learner`, such as a module of `jaxrl_fa.control` or `jaxrl_fa.prediction`.
         config: the learner's config.
-        env: what `fa.envs.make` returns or accepts.
+        env: what `fa.envs.make` returns or accepts, which includes logged data.
         seeds: a count, or the seeds themselves. A run's randomness depends on its seed alone.
         steps: the transitions in each run. Give this or `episodes`.
         episodes: the episodes in each run; each is one point of the results.
-        points: with `steps`, how many points to report; 100 by default.
+        epochs: with logged data, the passes over it; 1 by default.
+        points: with `steps` or `epochs`, how many points to report; 100 by default.
         grid: values for fields of the config, such as `{"lam": [0, 0.9]}`. Dots reach nested
             fields, and a dict in place of the list gives each value a label.
         measure: functions of the learner's state, taken at each point. One that has an argument
@@ -72,7 +75,7 @@ def sweep(
         policy: for prediction, the policy to evaluate: "uniform", probabilities of the actions
             (a vector, or a row for each state), a function from an observation to probabilities
             or to an action, or a function from a key and an observation to an action.
-        behaviour: for off-policy prediction, the policy that acts.
+        behaviour: for off-policy prediction, the policy that acts. See `fa.fit` for logged data.
         step_limit: with `episodes`, a run stops and is marked `unfinished` once one of its
             episodes has lasted this many steps.
         out: a folder to save in. The same call then resumes if it was stopped, returns at once
@@ -101,13 +104,14 @@ def sweep(
         {'lam': 2, 'seed': 4, 'episode': 3}
     """
     # The folder stays claimed until every process has saved.
-    with contextlib.ExitStack() as claim, together() as team:
+    with contextlib.ExitStack() as claim, together() as team, POOL.in_use():
+        env = source_for(learner, config, env)
         plan = Plan(
             learner,
             config,
             env,
             seeds=seeds,
-            budget=Budget.read(steps, episodes, points, step_limit),
+            budget=Budget.over(env, steps, episodes, epochs, points, step_limit),
             grid=grid,
             measure=measure,
             track=track,
@@ -204,7 +208,8 @@ def train(
         >>> int(state.step), sarsa_lambda.predict(state, [0.0, 0.0, 0.1, 0.0]).shape
         (500, (2,))
     """
-    budget = Budget.read(steps, episodes, None, step_limit)
+    env = source_for(learner, config, env)
+    budget = Budget.over(env, steps, episodes, None, None, step_limit)
     plan = Plan(
         learner,
         config,
@@ -217,9 +222,10 @@ def train(
     )
     table = Table(plan.coordinates, plan.point)
     wave = Wave(plan, np.arange(1), table)
-    wave.start()
-    for _ in wave.chunks():
-        pass
+    with POOL.in_use():
+        wave.start()
+        for _ in wave.chunks():
+            pass
     results = table.dataset({})
     _warn_about_stopped_runs(results, plan.budget)
     _warn_about_bias(results, plan.budget)
@@ -235,6 +241,7 @@ def compile_for(
     seeds: int | Iterable[int] = 1,
     steps: float | None = None,
     episodes: float | None = None,
+    epochs: float | None = None,
     points: int | None = None,
     grid: Mapping[str, object] | None = None,
     measure: Measures[S] | None = None,
@@ -263,7 +270,8 @@ def compile_for(
         >>> loop.memory_analysis().argument_size_in_bytes < 1e6
         True
     """
-    budget = Budget.read(steps, episodes, points, step_limit)
+    env = source_for(learner, config, env)
+    budget = Budget.over(env, steps, episodes, epochs, points, step_limit)
     plan = Plan(
         learner,
         config,

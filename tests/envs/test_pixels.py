@@ -12,7 +12,7 @@ from PIL import Image
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, sarsa
-from jaxrl_fa.envs.adapters import emulator
+from jaxrl_fa.envs.adapters import atari, emulator
 from jaxrl_fa.envs.base import Outcome
 from tests.support import KEY, assert_close, sweep
 
@@ -138,8 +138,9 @@ def test_atari_frames_equal_ale_pys():
     )
     reference.reset(seed=0)
     state, step = env.reset(KEY)[0], jax.jit(env.step)
-    unplayed = env._emulator._new_console(opening_frames=0)  # the reference opens with no frame
-    state = state._replace(snapshot=jnp.asarray(emulator._save(unplayed, len(state.snapshot))))
+    unplayed = emulator.Game(env.rules)
+    unplayed.console = emulator.new_console("pong", opening_frames=0)  # as the reference opens
+    state = state._replace(snapshot=env.padded(unplayed.save()))
     score = 0
     for i, action in enumerate(np.random.default_rng(0).integers(18, size=150)):
         out = step(KEY, state, action)
@@ -164,6 +165,33 @@ def test_atari_scores_are_whole_games_unclipped_and_runs_do_not_mix():
     assert (results.big > 0).all()
     alone = sweep(sarsa, config, env, seeds=[1], episodes=1, track=track)
     assert alone.episode_length.item() == results.episode_length[1] != results.episode_length[0]
+
+
+def test_live_consoles_play_as_the_pure_game_does():
+    pure = fa.envs.make("ALE/Breakout-v5", sticky=0, terminal_lives=True, max_steps=150)
+    both = [fa.collect(env, KEY, 400) for env in (pure, pure.hosted)]
+    jax.tree.map(np.testing.assert_array_equal, *both)
+    assert (both[0].terminated.any(), both[0].truncated.any()) == (True, True)
+
+
+def test_an_action_sticks_at_each_frame_with_the_protocols_chance():
+    game, played = emulator.Game(fa.envs.make("ALE/Pong-v5").rules), []
+    game.reset(0)
+    game._play = lambda actions: (played.append(actions), 0)
+    for t in range(4000):
+        game.step(t % 17 + 1)
+    is_stuck = np.array(played) != (np.arange(4000) % 17 + 1)[:, None]
+    np.testing.assert_allclose(is_stuck.mean(0), 0.25 ** np.arange(1, 5), atol=0.02)
+
+
+def test_the_lists_of_games_and_their_human_scores():
+    assert set(fa.envs.ATARI_5) < set(fa.envs.ATARI_57) < set(atari.games())
+    assert (len(fa.envs.ATARI_5), len(fa.envs.ATARI_57)) == (5, 57)
+    assert_close(
+        fa.analysis.human_normalised([1.7, 30.5, 16.1], "ale/breakout-v5"), np.array([0, 1, 0.5])
+    )
+    with pytest.raises(fa.InputError, match="unknown Atari-57 game"):
+        fa.analysis.human_normalised(3, "ALE/Tetris-v5")
 
 
 def test_true_values_end_at_a_lost_life_where_the_learners_do():

@@ -126,3 +126,19 @@ def test_lookups_by_hand():
 def test_bad_input_is_named(build, message):
     with pytest.raises(fa.InputError, match=message):
         build()
+
+
+def test_tiles_go_round_a_dimension_that_wraps():
+    tiles = fa.features.TileCoding([0, 0], [4, 1], tiles=[4, 1], tilings=2, wrap=[0])
+    # Each tiling has 4 × 2 tiles, and the second is shifted by half of one.
+    active = {angle: tiles([angle, 0.0]).indices.tolist() for angle in (0.25, 3.25, 3.75, -0.25, 4)}
+    assert active == {0.25: [0, 8], 3.25: [6, 14], 3.75: [6, 8], -0.25: [6, 8], 4: [0, 8]}
+    assert (tiles.size, tiles.replace(wrap=[True, False])) == (16, tiles)
+    assert tiles([0.25, 9.0]).indices.tolist() == [
+        0,
+        9,
+    ]  # the other dimension still stops at its edge
+    assert [part.features.wrap for part in tiles.over([[1, 0], [1]]).parts] == [(1,), ()]
+    for wrong in [2], True:
+        with pytest.raises(fa.InputError, match="wrap"):
+            tiles.replace(wrap=wrong)

@@ -1,6 +1,8 @@
 """Atari 2600 games, preprocessed as for DQN: 4 frames a step, and the last 4 grey 84×84 screens."""
 
+import contextlib
 import dataclasses
+import functools
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -11,11 +13,13 @@ from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Settings
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.envs.adapters import emulator
+from jaxrl_fa.envs.adapters.emulator import SIDE, Game, Rules
 from jaxrl_fa.envs.base import Env, Outcome
+from jaxrl_fa.envs.hosted.env import Handle, HostedEnv
 
-_FRAMES_PER_STEP = 4
 _STACK = 4
-_SIDE = 84
+_SPARE_BYTES = 256
+_RESET = -1
 
 # ale-py lists these, but exits the process when it loads one.
 _FOR_TWO_PLAYERS = "combat", "joust", "maze_craze", "warlords"
@@ -47,10 +51,7 @@ PROTOCOLS = {
 
 class _State(NamedTuple):
     snapshot: jax.Array
-    stack: jax.Array
-    last_action: jax.Array
-    lives: jax.Array
-    time: jax.Array
+    stack: jax.Array | None
 
 
 def games() -> dict[str, str]:
@@ -61,62 +62,86 @@ def games() -> dict[str, str]:
 
 
 class Atari(Env):
-    """One game. `protocol` is a name in `PROTOCOLS`, by default "sticky". Options change its fields."""
+    """One game. `protocol` is a name in `PROTOCOLS`, by default "sticky". Options change its fields.
+
+    Its `step` is a pure function, which restores and saves a console in this process. Sweeps and
+    evaluation play `hosted` in its place.
+    """
 
     def __init__(self, name: str, protocol: str | None = None, **options: Any) -> None:
         self.name = checks.one_of(*games())("environment", name)
         self.has_default_protocol = protocol is None
         protocol = checks.one_of(*PROTOCOLS)("protocol", protocol or "sticky")
-        self.rules = PROTOCOLS[protocol].replace(**options)
-        self.protocol = dataclasses.asdict(self.rules)
-        self.max_steps = self.rules.max_steps
-        self._emulator = emulator.load(games()[self.name])
-        self._actions = np.array(
-            range(18) if self.rules.all_actions else self._emulator.minimal_actions
+        chosen = PROTOCOLS[protocol].replace(**options)
+        self.protocol, self.max_steps = dataclasses.asdict(chosen), chosen.max_steps
+        self.rules = Rules(
+            games()[self.name],
+            tuple(range(18)),
+            chosen.sticky,
+            chosen.max_noops,
+            chosen.terminal_lives,
+            chosen.max_steps,
         )
-        self.num_actions = len(self._actions)
-        self.bounds = np.zeros((_STACK, _SIDE, _SIDE)), np.full((_STACK, _SIDE, _SIDE), 255)
+        with contextlib.closing(Game(self.rules)) as game:
+            self._snapshot_size = len(game.save()) + _SPARE_BYTES
+            if not chosen.all_actions:
+                used = tuple(action.value for action in game.console.getMinimalActionSet())
+                self.rules = self.rules._replace(actions=used)
+        self.num_actions = len(self.rules.actions)
+        self.bounds = np.zeros((_STACK, SIDE, SIDE)), np.full((_STACK, SIDE, SIDE), 255)
+
+    @functools.cached_property
+    def hosted(self) -> "HostedAtari":
+        """The same game on live consoles, which are shared among the cores."""
+        return HostedAtari(self)
 
     def reset(self, key: jax.Array) -> tuple[_State, jax.Array]:
-        most = max(self.rules.max_noops, 1)
-        noops = jnp.where(
-            jnp.arange(most) <= jax.random.randint(key, (), 0, most), 0, emulator.SKIP
+        out = self.step(key, _State(jnp.zeros(self._snapshot_size, jnp.uint8), None), _RESET)
+        return out.state, out.obs
+
+    def step(self, key: jax.Array, state: _State, action: jax.Array | int) -> Outcome:
+        shapes = [(state.snapshot.shape, "uint8"), ((SIDE, SIDE), "uint8"), ((4,), "int32")]
+        snapshot, screen, numbers = jax.pure_callback(
+            self._play,
+            [jax.ShapeDtypeStruct(*shape) for shape in shapes],
+            *(state.snapshot, action, randomness.bits(key, 1)[0]),
+            vmap_method="sequential",
         )
-        snapshot, screen, _, lives, _ = self._emulator.play(
-            jnp.asarray(self._emulator.start), noops
-        )
-        stack = _push(jnp.zeros((_STACK, _SIDE, _SIDE), jnp.uint8), screen)
-        return _State(
-            snapshot, stack, jnp.zeros((), jnp.int32), lives, jnp.zeros((), jnp.int32)
-        ), stack
+        stack = _push(state.stack, screen)
+        return Outcome(_State(snapshot, stack), stack, numbers[0].astype(float), *numbers[1:] != 0)
 
-    def step(self, key: jax.Array, state: _State, action: jax.Array) -> Outcome:
-        sticks = randomness.to_uniform(randomness.bits(key, _FRAMES_PER_STEP)) < self.rules.sticky
-        still_stuck = jnp.cumsum(~sticks) == 0
-        actions = jnp.where(
-            still_stuck, state.last_action, jnp.asarray(self._actions, jnp.int32)[action]
-        )
-        snapshot, screen, score, lives, game_over = self._emulator.play(state.snapshot, actions)
-        stack, time = _push(state.stack, screen), state.time + 1
-        return Outcome(
-            _State(snapshot, stack, actions[-1], lives, time),
-            stack,
-            reward=score.astype(float),
-            terminated=game_over,
-            truncated=time >= (self.max_steps or checks.MAX_COUNT),
-            lost_life=(lives < state.lives) & self.rules.terminal_lives,
-        )
+    def _play(self, snapshot: Any, action: Any, seed: Any) -> list[np.ndarray]:
+        padded, numbers = np.asarray(snapshot).tobytes(), [0.0] * 4
+        with contextlib.closing(Game(self.rules)) as game:
+            if int(action) == _RESET:
+                screens = game.reset(int(seed))
+            else:
+                game.load(padded[4 : 4 + int.from_bytes(padded[:4])])
+                game.seed = int(seed)
+                screens, *numbers = game.step(int(action))
+            return [self.padded(game.save()), *screens, np.array(numbers, np.int32)]
+
+    def padded(self, saved: bytes) -> np.ndarray:
+        """A snapshot: its length, what `Game.save` gives, and zeros up to a fixed size."""
+        snapshot = (len(saved).to_bytes(4) + saved).ljust(self._snapshot_size, b"\0")
+        return np.frombuffer(snapshot, np.uint8)
 
 
-def _push(stack: jax.Array, screen: jax.Array) -> jax.Array:
-    rows, columns = (_area_weights(side).astype(np.float32) for side in screen.shape)
-    narrow = jnp.matmul(screen.astype(jnp.float32), columns.T, precision="highest")
-    small = jnp.matmul(rows, narrow, precision="highest")
-    return jnp.concatenate([stack[1:], jnp.round(small).astype(jnp.uint8)[None]])
+class HostedAtari(HostedEnv):
+    """Workers send single screens, which are stacked here."""
+
+    def __init__(self, game: Atari) -> None:
+        screen = np.zeros((SIDE, SIDE), np.uint8)
+        super().__init__(game.name, functools.partial(Game, game.rules), screen)
+        self.num_actions, self.max_steps = game.num_actions, game.max_steps
+        self.protocol, self.bounds = game.protocol, game.bounds
+
+    def _shown(self, state: Handle, raw: jax.Array) -> tuple[Handle, jax.Array]:
+        stack = _push(state.frames, raw)
+        return state._replace(frames=stack), stack
 
 
-def _area_weights(side: int) -> np.ndarray:
-    """How much of each small pixel each large pixel covers, along one axis."""
-    edges, pixels = np.linspace(0, side, _SIDE + 1)[:, None], np.arange(side)
-    overlap = np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels)
-    return overlap.clip(0) * _SIDE / side
+def _push(stack: jax.Array | None, screen: jax.Array) -> jax.Array:
+    """The stack with one more screen. An episode starts with black ones."""
+    older = jnp.zeros((_STACK - 1, SIDE, SIDE), jnp.uint8) if stack is None else stack[1:]
+    return jnp.concatenate([older, screen[None]])

@@ -1,100 +1,144 @@
-"""The Atari emulator as a pure function: a snapshot and some actions in, a new snapshot out.
-
-Keeping the console's state in an array, and not in a live object, lets Atari be vmapped, saved
-and resumed like any other environment. Restoring and saving it costs about as much as one frame.
-"""
+"""One Atari game on ale-py's emulator. Workers import this, so it must not import JAX."""
 
 import atexit
+import collections
 import functools
-from typing import Any
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import extras
 
-SKIP = -1
-"""An action that emulates no frame."""
+SIDE = 84
+_FRAMES_PER_STEP = 4
+_COUNTS = struct.Struct("<3Ii")
 
-_SPARE_BYTES = 256
+# Loading a ROM takes as long as 300 steps, so consoles are used again.
+_idle: dict[str, list[Any]] = collections.defaultdict(list)
+atexit.register(_idle.clear)  # or ale-py reports them as leaks
+
+
+class Rules(NamedTuple):
+    """An `atari.Protocol`, with the ROM's name and the joystick's code for each action."""
+
+    rom: str
+    actions: Sequence[int]
+    sticky: float
+    max_noops: int
+    terminal_lives: bool
+    max_steps: int | None
 
 
 def ale_py() -> Any:
     """The ale-py package, which is optional."""
-    try:
-        import ale_py
-    except ImportError:
-        raise checks.InputError(
-            "Atari needs ale-py: install this package with its extra, as in pip install '.[atari]'"
-        ) from None
-    return ale_py
+    return extras.load("ale_py", "atari")
 
 
-class Emulator:
-    """One game. Its consoles hold nothing between calls, so any idle one serves any run."""
+class Game:
+    """A `Simulator` whose observation is one grey 84×84 screen.
 
-    def __init__(self, rom: str) -> None:
-        self._rom = rom
-        console = self._new_console()
-        self.start = _save(console, len(console.cloneState().__getstate__()) + _SPARE_BYTES)
-        self.screen_shape = tuple(console.getScreenDims())
-        self.minimal_actions = [action.value for action in console.getMinimalActionSet()]
-        self._idle = [console]
-        atexit.register(self._idle.clear)  # or ale-py reports them as leaks
+    Attributes:
+        seed: with the steps of this episode, it decides which actions stick.
+    """
 
-    def _new_console(self, opening_frames: int = 2) -> Any:
-        """A snapshot leaves out some of what a game's first frames set up, so each console plays them."""
-        ale = ale_py()
-        ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-        console = ale.ALEInterface()
-        console.setInt("random_seed", 0)
-        console.setFloat("repeat_action_probability", 0.0)
-        console.loadROM(ale.roms.get_rom_path(self._rom))
-        for _ in range(opening_frames):
-            console.act(0)
-        return console
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._start = rules, _start_of(rules.rom)
+        self.console = _borrow(rules.rom)
+        self.seed = self._time = self._last_action = self._lives = 0
 
-    def play(self, snapshot: jax.Array, actions: jax.Array) -> tuple[jax.Array, ...]:
-        """Emulate a frame for each action, or until the game is over.
+    def reset(self, seed: int | None) -> list[np.ndarray]:
+        self.seed = int(self._draws().integers(2**32)) if seed is None else seed
+        self._time = self._last_action = 0
+        _restore(self.console, self._start)
+        screen, _ = self._play([0] * (1 + self._draws().integers(max(self._rules.max_noops, 1))))
+        self._lives = self.console.lives()
+        return [screen]
 
-        Returns:
-            The new snapshot, the brighter of the last two grey screens at each pixel, the change
-            in score, the lives left, and whether the game is over.
-        """
-        shapes = [(snapshot.shape, "uint8"), (self.screen_shape, "uint8"), ((3,), "int32")]
-        results = [jax.ShapeDtypeStruct(*shape) for shape in shapes]
-        snapshot, screen, numbers = jax.pure_callback(
-            self._play, results, snapshot, actions, vmap_method="sequential"
-        )
-        return snapshot, screen, numbers[0], numbers[1], numbers[2] > 0
+    def step(self, action: int) -> tuple[list[np.ndarray], float, bool, bool, bool]:
+        rules, self._time = self._rules, self._time + 1
+        stuck = 0
+        if rules.sticky:  # at each frame the last action stays on with this chance
+            draw = self._draws().random()
+            stuck = sum(draw < rules.sticky**k for k in range(1, _FRAMES_PER_STEP + 1))
+        actions = [self._last_action] * stuck + [rules.actions[action]] * (_FRAMES_PER_STEP - stuck)
+        screen, score = self._play(actions)
+        lost_life = rules.terminal_lives and self.console.lives() < self._lives
+        self._last_action, self._lives = actions[-1], self.console.lives()
+        is_late = rules.max_steps is not None and self._time >= rules.max_steps
+        return [screen], score, self.console.game_over(), is_late, lost_life
 
-    def _play(self, snapshot: Any, actions: Any) -> list[np.ndarray]:
-        try:
-            console = self._idle.pop()
-        except IndexError:  # other threads are using them all
-            console = self._new_console()
-        saved = np.asarray(snapshot).tobytes()
-        state = ale_py().ALEState.__new__(ale_py().ALEState)
-        state.__setstate__(saved[4 : 4 + int.from_bytes(saved[:4])])
-        console.restoreState(state)
-        # A console that is not emulating still shows whatever it last drew, for another run.
-        score, screen = 0, np.zeros(self.screen_shape, np.uint8)
-        actions = [action for action in np.asarray(actions).tolist() if action != SKIP]
+    def save(self) -> bytes:
+        counts = _COUNTS.pack(self.seed, self._time, self._last_action, self._lives)
+        return counts + self.console.cloneState().__getstate__()
+
+    def load(self, saved: bytes) -> bool:
+        self.seed, self._time, self._last_action, self._lives = _COUNTS.unpack_from(saved)
+        _restore(self.console, saved[_COUNTS.size :])
+        return True
+
+    def close(self) -> None:
+        _idle[self._rules.rom].append(self.console)
+
+    def _draws(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self._time])
+
+    def _play(self, actions: list[int]) -> tuple[np.ndarray, int]:
+        """The brighter of the last two screens at each pixel, made small, and the change in score."""
+        console, score, screens = self.console, 0, []
         for frames_left, action in zip(reversed(range(len(actions))), actions, strict=True):
             if console.game_over():
                 break
             score += console.act(action)
             if frames_left < 2 or console.game_over():
-                np.maximum(screen, console.getScreenGrayscale(), out=screen)
-        numbers = np.array([score, console.lives(), console.game_over()], np.int32)
-        snapshot = _save(console, len(saved))
-        self._idle.append(console)
-        return [snapshot, screen, numbers]
+                screens.append(console.getScreenGrayscale())
+        if not screens:  # the console still shows whatever it last drew, perhaps for another run
+            return np.zeros((SIDE, SIDE), np.uint8), score
+        return _small(np.maximum(screens[0], screens[-1])), score
 
 
-def _save(console: Any, size: int) -> np.ndarray:
-    state = console.cloneState().__getstate__()
-    return np.frombuffer((len(state).to_bytes(4) + state).ljust(size, b"\0"), np.uint8)
+def new_console(rom: str, opening_frames: int = 2) -> Any:
+    """A snapshot leaves out some of what a game's first frames set up, so each console plays them."""
+    ale = ale_py()
+    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    console = ale.ALEInterface()
+    console.setInt("random_seed", 0)
+    console.setFloat("repeat_action_probability", 0.0)
+    console.loadROM(ale.roms.get_rom_path(rom))
+    for _ in range(opening_frames):
+        console.act(0)
+    return console
 
 
-load = functools.cache(Emulator)
+def _borrow(rom: str) -> Any:
+    try:
+        return _idle[rom].pop()
+    except IndexError:
+        return new_console(rom)
+
+
+@functools.cache
+def _start_of(rom: str) -> bytes:
+    _idle[rom].append(console := new_console(rom))
+    return console.cloneState().__getstate__()
+
+
+def _restore(console: Any, snapshot: bytes) -> None:
+    state = ale_py().ALEState.__new__(ale_py().ALEState)
+    state.__setstate__(snapshot)
+    console.restoreState(state)
+
+
+def _small(screen: np.ndarray) -> np.ndarray:
+    """The mean over each small pixel's area. Sums of whole numbers are the same on any machine."""
+    rows, columns = map(_overlaps, screen.shape)
+    return np.rint(rows @ screen.astype(np.float32) @ columns.T / screen.size).astype(np.uint8)
+
+
+@functools.cache
+def _overlaps(side: int) -> np.ndarray:
+    """How much of each small pixel each large one covers along one axis, out of `side`."""
+    edges, pixels = side * np.arange(SIDE + 1)[:, None], SIDE * np.arange(side)
+    overlap = np.minimum(edges[1:], pixels + SIDE) - np.maximum(edges[:-1], pixels)
+    return overlap.clip(0).astype(np.float32)

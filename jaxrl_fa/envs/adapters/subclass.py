@@ -10,6 +10,7 @@ import numpy as np
 from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env, Outcome
+from jaxrl_fa.envs.hosted.env import Handle
 from jaxrl_fa.transition import Obs, as_arrays
 
 
@@ -66,6 +67,11 @@ class SubclassEnv(Env):
     def _read_start(self, method: str, start: Any) -> tuple[Any, Obs]:
         if not isinstance(start, tuple) or len(start) != 2:
             raise checks.InputError(f"{self.name}.{method} must return a pair: (state, obs)")
+        if any(map(_is_handle, jax.tree.leaves(start[0], is_leaf=_is_handle))):
+            raise checks.InputError(
+                f"{self.name} steps a Gymnasium environment, whose state JAX cannot hold; change "
+                "that with a gymnasium.Wrapper instead"
+            )
         # Naming the type keeps a Python number from taking that of whatever it meets.
         state = jax.tree.map(lambda x: jnp.asarray(x, jnp.asarray(x).dtype), start[0])
         return state, as_arrays(start[1])
@@ -122,6 +128,10 @@ def _cast(source: str, name: str, tree: Any, like: Any) -> Any:
     if len({given, wanted}) > 1:
         raise checks.InputError(f"{source} gives {name} as {given}, but reset gives {wanted}")
     return jax.tree.map_with_path(cast, tree, like)
+
+
+def _is_handle(node: Any) -> bool:
+    return isinstance(node, Handle)
 
 
 def _plain_attributes(env: Env) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxrl_fa._config import checks
+from jaxrl_fa.runner.execution import simulators
 from jaxrl_fa.runner.execution.team import Team
 from jaxrl_fa.runner.execution.wave import Wave
 from jaxrl_fa.runner.loop.program import Program
@@ -145,7 +146,11 @@ class Dispatcher:
         def save() -> None:
             snapshot = wave.snapshot()
             for name, array in runs.items():
-                np.concatenate(snapshot[name], out=array[part])
+                if name == simulators.SAVED:  # their length varies
+                    parts = array[: part.start], *snapshot[name], array[part.stop :]
+                    array = runs[name] = simulators.joined(parts)
+                else:
+                    np.concatenate(snapshot[name], out=array[part])
                 snapshot[name] = [array]
             self._save(saved, rows, snapshot)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,7 +12,12 @@ import numpy as np
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._xla import lapack
+from jaxrl_fa.envs.hosted.env import HostedEnv, without_simulators
+from jaxrl_fa.envs.hosted.pool import POOL
+from jaxrl_fa.runner.execution import simulators
 from jaxrl_fa.runner.loop.blocks import code_for
+from jaxrl_fa.runner.loop.chunk import Goal
+from jaxrl_fa.runner.loop.offline import OverLog
 from jaxrl_fa.runner.loop.program import as_number
 from jaxrl_fa.runner.loop.run import Run
 from jaxrl_fa.runner.planning import placement
@@ -43,6 +48,7 @@ class Wave:
         self._code = code_for(self.program, self._layout)
         self._structure = jax.tree.structure(self.program.run)
         self._blocks: list[_Block] = []
+        self._hosted = plan.env if isinstance(plan.env, HostedEnv) else None
 
     def start(self) -> None:
         """Put the runs at their first step."""
@@ -50,33 +56,52 @@ class Wave:
         used, setting_of_run = np.unique(settings, return_inverse=True)
         leaves = [map(as_number, jax.tree.leaves(self.plan.grid.configs[i])) for i in used]
         numbers = [np.stack(column)[setting_of_run] for column in zip(*leaves, strict=True)]
-        self._fill((numbers, seeds.astype(np.uint32)), self._code.start)
+
+        def build(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> Run:
+            run = self._run(self._code.start(numbers, seeds, is_padding))
+            return self._without_padded_simulators(run, is_padding)
+
+        self._fill((numbers, seeds.astype(np.uint32)), build)
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take up the runs from a `snapshot`, which may have been of another layout or device."""
 
-        def build(columns: list[jax.Array], is_padding: jax.Array) -> list[jax.Array]:
-            leaves = map(checkpoints.from_host, columns, jax.tree.leaves(self.program.run))
-            run = jax.tree.unflatten(self._structure, leaves)
-            return jax.tree.leaves(run.replace(unfinished=run.unfinished | is_padding))
+        def build(columns: list[jax.Array], saved: jax.Array | None, is_padding: jax.Array) -> Run:
+            run = self._run(map(checkpoints.from_host, columns, jax.tree.leaves(self.program.run)))
+            run = self._without_padded_simulators(run, is_padding)
+            if self._hosted:
+                handles = self._hosted.loaded(run.env_state, run.action, np.asarray(saved))
+                run = run.replace(env_state=handles)
+            return run.replace(unfinished=run.unfinished | is_padding)
 
-        self._fill(
-            ([arrays[name] for name in checkpoints.leaf_names(self.program.run, "run")],), build
-        )
+        columns = [arrays[name] for name in checkpoints.leaf_names(self.program.run, "run")]
+        self._fill((columns, arrays.get(simulators.SAVED)), build)
 
-    def _fill(self, columns: Any, build: Callable[..., list[jax.Array]]) -> None:
+    def _fill(self, columns: Any, build: Callable[..., Run]) -> None:
         size, used = self._layout.runs, self._layout.runs - self._layout.padding
-        for number, first in enumerate(range(0, len(self.rows), used)):
+        firsts = range(0, len(self.rows), used)
+        for number, first in enumerate(firsts):
             end = min(first + used, len(self.rows))
             index = np.arange(first, first + size) if size > 1 else np.int64(first)
             device = self._workers[number % len(self._workers)]
             part = jax.tree.map(operator.itemgetter(np.minimum(index, end - 1)), columns)
-            leaves = build(*jax.device_put((*part, index >= end), device, may_alias=False))
-            self._blocks.append(_Block(self.rows[first:end], self._code.advance_on(device), leaves))
+            with POOL.sharing_among(simulators.places(number, len(firsts))):
+                run = build(*jax.device_put((*part, index >= end), device, may_alias=False))
+                leaves = jax.block_until_ready(jax.tree.leaves(run))
+            advance = self._code.advance_on(device)
+            self._blocks.append(_Block(self.rows[first:end], advance, leaves))
+
+    def _without_padded_simulators(self, run: Run, is_padding: jax.Array) -> Run:
+        if not self._hosted:
+            return run
+        return run.replace(env_state=without_simulators(run.env_state, is_padding))
+
+    def _run(self, leaves: Iterable[jax.Array]) -> Run:
+        return jax.tree.unflatten(self._structure, leaves)
 
     def chunks(self) -> Iterator[None]:
         """Run to the end, and pause after each chunk."""
-        turns = _FIRST_TURNS
+        turns = 1 if self._hosted else _FIRST_TURNS  # a simulator's step may take any time
         with (
             lapack.one_thread_each(self.program.factorises),
             ThreadPoolExecutor(len(self._workers)) as pool,
@@ -93,30 +118,50 @@ class Wave:
                     np.clip(taken * seconds / (time.perf_counter() - began), 1, 256 * turns)
                 )
                 yield
+        if self._hosted:
+            for block in self._blocks:
+                self._hosted.close(self._run(block.leaves).env_state)
 
     def _advance(self, block: _Block, turns: int) -> None:
-        points = self.table.points[block.rows[self.table.is_active(block.rows)]]
-        goal = self.plan.budget.goal(turns, points.min(), self.program.slots)
+        """Take a block through one chunk, or over logged data through one for each window."""
+        experiment, budget = self.program.experiment, self.plan.budget
+        while turns > 0 and (active := block.rows[self.table.is_active(block.rows)]).size:
+            goal = budget.goal(turns, self.table.points[active].min(), self.program.slots)
+            if not isinstance(experiment, OverLog):
+                return self._advance_to(block, goal)
+            first = int(self.table.steps[active].min())
+            left = (budget.length - first) // self.program.num_envs
+            window = experiment.window(self.program.window, first, min(turns, left))
+            self._advance_to(block, goal._replace(window=window))
+            turns -= (int(window.end) - first) // self.program.num_envs
+
+    def _advance_to(self, block: _Block, goal: Goal) -> None:
         block.leaves, log = block.advance(block.leaves, goal)
-        run: Run = jax.tree.unflatten(self._structure, block.leaves)
+        run = self._run(block.leaves)
         for fault, found in run.faults.items():
             if (rows := block.rows[np.array(found, ndmin=1)[: len(block.rows)]]).size:
                 raise checks.InputError(f"{fault} (in the run with {self.table.label(rows[0])})")
         logs = zip(sorted(self.program.point), map(self._on_host, log), strict=True)
         self.table.record(block.rows, run, dict(logs))
 
-    def _on_host(self, leaf: jax.Array) -> np.ndarray:
+    def _on_host(self, leaf: Any) -> np.ndarray:
         array = checkpoints.to_host(leaf)
         return array if self._layout.runs > 1 else array[None]
 
     def snapshot(self) -> dict[str, list[np.ndarray]]:
         """Each leaf of the runs on the host, by name, in a part for each block."""
-        return {
+        arrays = {
             name: [self._on_host(block.leaves[i])[: len(block.rows)] for block in self._blocks]
             for i, name in enumerate(checkpoints.leaf_names(self.program.run, "run"))
         }
+        if self._hosted:
+            runs = (self._run(block.leaves) for block in self._blocks)
+            saved = (self._on_host(self._hosted.save(run.env_state, run.action)) for run in runs)
+            parts = [x[: len(block.rows)] for x, block in zip(saved, self._blocks, strict=True)]
+            arrays[simulators.SAVED] = [simulators.joined(parts)]
+        return arrays
 
     def first_run(self) -> Run:
         """The first of the runs."""
-        runs = jax.tree.unflatten(self._structure, self._blocks[0].leaves)
+        runs = self._run(self._blocks[0].leaves)
         return jax.tree.map(operator.itemgetter(0), runs) if self._layout.runs > 1 else runs

@@ -9,6 +9,8 @@ from jaxrl_fa import _xla as xla
 from jaxrl_fa import learner as learners
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters.log import Log
+from jaxrl_fa.envs.base import Env
 from jaxrl_fa.replay import Ring
 from jaxrl_fa.runner.loop.memory import observer_of
 from jaxrl_fa.transition import Obs, Transition
@@ -23,8 +25,11 @@ class Collecting(learners.State):
     learner: Any
 
 
-def online(learner: Any) -> Any:
-    """`learner` if it takes single transitions; otherwise one that gathers data for it by turns."""
+def online(learner: Any, env: Env) -> Any:
+    """`learner` if it takes single transitions; otherwise one that gathers data for it by turns.
+
+    From a log it gathers the whole.
+    """
     if not protocols.is_batch(learner):
         return learner
     if observer_of(learner):
@@ -32,7 +37,8 @@ def online(learner: Any) -> Any:
 
     def init(config: Any, key: jax.Array, obs: Obs, num_actions: int) -> Collecting:
         inner = learner.init(config, key, obs, num_actions)
-        data = Ring.create(learners.example(config, obs), config.transitions)
+        size = env.rows if isinstance(env, Log) else config.transitions
+        data = Ring.create(learners.example(config, obs), size)
         return Collecting(
             inner.config,
             inner.step,

@@ -12,6 +12,7 @@ from jaxrl_fa._xla import cpu, gpu, lapack
 from jaxrl_fa.runner.loop import chunk
 from jaxrl_fa.runner.loop.drivers import Driver, InStretches, StepByStep
 from jaxrl_fa.runner.loop.program import Program
+from jaxrl_fa.runner.loop.run import Run
 
 
 class Layout(NamedTuple):
@@ -47,7 +48,9 @@ def code_for(program: Program, layout: Layout) -> Code:
     if layout.in_stretches:
         driver = program.in_stretches(layout.runs)
         return _code(_Key((program.identity, driver.fingerprint, layout), program, layout, driver))
-    return _code(_Key((program.identity, layout), program, layout, StepByStep(program.step)))
+    may_idle = layout.vmapped and program.by_episodes
+    one_by_one = StepByStep(program.step_if if may_idle else lambda run, _: program.step(run))
+    return _code(_Key((program.identity, layout), program, layout, one_by_one))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +84,10 @@ def _code(key: _Key) -> Code:
     def advance(
         block: list[jax.Array], goal: chunk.Goal
     ) -> tuple[list[jax.Array], list[jax.Array]]:
-        drive = functools.partial(driver, functools.partial(chunk.is_due, program.by_episodes))
+        def drive(*args: Any) -> tuple[Run, jax.Array]:
+            run, turns = driver(functools.partial(chunk.is_due, program.by_episodes), *args)
+            return run.replace(window=None), cpu.touching(args[0].window, turns)
+
         loop = cpu.fuse(drive) if layout.fused else drive
         runs, log = each_run(
             lambda run: chunk.advance(program, loop, run, goal),
@@ -99,6 +105,9 @@ def _code(key: _Key) -> Code:
         runs = (layout.runs,) if layout.runs > 1 else ()
         block = [placed(runs + leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(program.run)]
         goal = chunk.Goal(*(placed(shape, np.int32) for shape in ((), (), (), (program.slots,))))
+        goal = goal._replace(
+            window=jax.tree.map(lambda x: placed(x.shape, x.dtype), program.window)
+        )
         options = {}
         if device.platform == "cpu":
             keep_barriers = program.keeps_barriers and not layout.in_stretches

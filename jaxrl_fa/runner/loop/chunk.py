@@ -28,12 +28,14 @@ class Goal(NamedTuple):
         first: the number of the point that `stops` begins with.
         stops: the step count at each of the next points or, when points are episodes, the
             longest that each may last.
+        window: over logged data, the transitions to take. The chunk ends with them.
     """
 
     turns: Any
     points: Any
     first: Any
     stops: Any
+    window: Any = None
 
 
 class _Carry(NamedTuple):
@@ -64,12 +66,14 @@ def advance(
         run = carry.run
         has_room = (carry.logged if by_episodes else run.points - goal.first) < slots
         has_more = (run.points < goal.points) & ~run.diverged & ~run.unfinished
+        has_more &= goal.window is None or run.steps < goal.window.end
         return has_room & has_more & (carry.turns > 0)
 
     def to_next_pause(carry: _Carry) -> _Carry:
         active = is_active(carry)
         stop = goal.stops.at[carry.run.points - goal.first].get(mode="clip")
-        run, turns = drive(carry.run, carry.turns, stop, active)
+        pause = stop if goal.window is None else jnp.minimum(stop, goal.window.end)
+        run, turns = drive(carry.run.replace(window=goal.window), carry.turns, pause, active)
 
         due = active & is_due(by_episodes, run, stop)
         at_point = due & (run.tally.episodes > 0) if by_episodes else due

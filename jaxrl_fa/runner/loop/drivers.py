@@ -38,15 +38,19 @@ class Driver(Protocol):
 
 
 class StepByStep(NamedTuple):
-    """For CPUs: a test after each step. Under `vmap` no run can idle, so all must be due together."""
+    """For CPUs: a test after each step. Under `vmap`, all pause as soon as one is due.
 
-    step: Step
+    Attributes:
+        step: is also told whether the run is active. It may ignore that if all finish together.
+    """
+
+    step: Callable[[Run, jax.Array], Run]
 
     def __call__(
         self, is_due: IsDue, run: Run, turns: jax.Array, stop: jax.Array, active: jax.Array
     ) -> tuple[Run, jax.Array]:
         def one_turn(carry: tuple[Run, jax.Array, jax.Array]) -> tuple[Run, jax.Array, jax.Array]:
-            run, turns = self.step(carry[0]), carry[1] - 1
+            run, turns = self.step(carry[0], active), carry[1] - 1
             return run, turns, (turns > 0) & ~xla.in_any_run(active & is_due(run, stop))
 
         return jax.lax.while_loop(lambda c: c[2], one_turn, (run, turns, jnp.ones((), bool)))[:2]

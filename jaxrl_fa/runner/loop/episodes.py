@@ -4,8 +4,11 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-NAMES = "ended_steps", "ongoing_steps", "ongoing_return", "ongoing_length"
-"""The total length of the episodes that ended since the last point, and what `Previous` gives."""
+CUT = "cut_episodes"
+"""How many episodes since the last point were cut by a resume, and so are in no score."""
+
+NAMES = "ended_steps", "ongoing_steps", "ongoing_return", "ongoing_length", CUT
+"""The total length of the episodes that ended since the last point, what `Previous` gives, and that."""
 
 
 class Previous(struct.PyTreeNode):

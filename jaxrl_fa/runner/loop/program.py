@@ -10,8 +10,10 @@ import numpy as np
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._xla import cpu, jaxprs, lapack
+from jaxrl_fa._xla.masking import only_if
 from jaxrl_fa._xla.ordering import scaling_last
 from jaxrl_fa._xla.target import Range, Target, known_ranges, target
+from jaxrl_fa.envs.hosted.env import HostedEnv
 from jaxrl_fa.learner import ReplayState
 from jaxrl_fa.runner.loop.drivers import InStretches
 from jaxrl_fa.runner.loop.learners import check_stable
@@ -30,6 +32,7 @@ class Program:
 
     Attributes:
         run: the shapes of one `Run`.
+        window: over logged data, the shapes of the window that its steps need.
         point: the shapes of the values at one point.
         fingerprint: a hash of all that a run computes, on any device.
         identity: equal for programs that can share compiled code.
@@ -59,7 +62,9 @@ class Program:
 
         started = self.start.trace([as_number(n) for n in numbers], np.uint32(0))
         self.run: Run = started.out_info
-        stepped, summarised = self.step.trace(self.run), self.summarise.trace(self.run)
+        self.window = experiment.window_shapes(self.run.episode_length.shape)
+        self._moving_run = self.run.replace(window=self.window)
+        stepped, summarised = self.step.trace(self._moving_run), self.summarise.trace(self.run)
         check_stable("update", self.run.state, stepped.out_info.state)
         self.point: dict[str, Any] = summarised.out_info
         traces = started, stepped, summarised, self.values_are_finite.trace(self.run)
@@ -82,6 +87,10 @@ class Program:
     @property
     def by_episodes(self) -> bool:
         return self.experiment.by_episodes
+
+    @property
+    def is_hosted(self) -> bool:
+        return isinstance(self.experiment.env, HostedEnv)
 
     @property
     def is_linear(self) -> bool:
@@ -107,6 +116,11 @@ class Program:
             max(_LOG_BYTES // size_in_bytes(self.point), 1), 512 if self.by_episodes else 128
         )
 
+    def step_if(self, run: Run, allowed: jax.Array) -> Run:
+        """`step`, for runs side by side on a CPU of which some must wait."""
+        with target(Target(cpu_loop=True)):
+            return only_if(allowed, self.experiment.step, run)
+
     def in_stretches(self, runs: int) -> InStretches:
         """The driver for so many runs side by side on an accelerator, traced at its first use."""
         if runs not in self._in_stretches:
@@ -118,7 +132,7 @@ class Program:
                     return self.experiment.step(run)
 
             self._in_stretches[runs] = InStretches(
-                step, self.run, runs, self.by_episodes, self._steps_on_host
+                step, self._moving_run, runs, self.by_episodes, self._steps_on_host
             )
         return self._in_stretches[runs]
 

@@ -16,13 +16,14 @@ from jaxrl_fa._config import checks
 from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
 from jaxrl_fa.envs.base import Env, Outcome
+from jaxrl_fa.envs.hosted.env import Handle
 from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.learner.config import batch_shape_of
 from jaxrl_fa.learner.interface import checked_by_caller
 from jaxrl_fa.runner.loop import diagnostics
 from jaxrl_fa.runner.loop.behaviour import Behaviour
-from jaxrl_fa.runner.loop.episodes import Previous
+from jaxrl_fa.runner.loop.episodes import CUT, Previous
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.loop.measures import variables
 from jaxrl_fa.runner.loop.memory import check_memory_for_each_env, in_env
@@ -40,17 +41,21 @@ class Keys(NamedTuple):
 
 
 class Tally(struct.PyTreeNode):
-    """Sums since the last point."""
+    """Sums since the last point. `cuts` counts the episodes that a hosted environment lost."""
 
     steps: jax.Array
     episodes: jax.Array
     lengths: jax.Array
     returns: Sum
     tracked: dict[str, Sum]
+    cuts: jax.Array | None
 
 
 class Run(struct.PyTreeNode):
-    """All that a run needs to carry on. `action` is the one that it is about to take at `obs`."""
+    """All that a run needs to carry on. `action` is the one that it is about to take at `obs`.
+
+    Only while it is being stepped over logged data does it have a `window` on that.
+    """
 
     state: Any
     env_state: Any
@@ -66,6 +71,19 @@ class Run(struct.PyTreeNode):
     faults: dict[str, jax.Array]
     diverged: jax.Array
     unfinished: jax.Array
+    window: Any = None
+
+    @property
+    def clock(self) -> jax.Array:
+        """The number of each environment's next transition."""
+        return _clock(self.steps, self.episode_length.shape)
+
+
+class Findings(NamedTuple):
+    """What is noted of a transition: the tracked values, and what can be wrong and whether it is."""
+
+    tracked: dict[str, jax.Array]
+    faults: dict[str, jax.Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,22 +109,16 @@ class Experiment:
         keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
 
         before = _clock(zero, shape) - math.prod(shape)
-        env_state, obs = _each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(
-            before
-        )
+        env_state, obs = each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(before)
         state = first_state(self.learner, config, self.env, init_key, _one_env(shape, obs))
         check_memory_for_each_env(self.learner, config, state)
-        action = _each_env(
+        action = each_env(
             shape, lambda t, o: self.behaviour.act(in_env(state, t), nth_key(keys.first_act, t), o)
         )(before, obs)
 
-        _, _, tracked, faults = jax.eval_shape(
-            lambda *args: self._interact(*args),  # a new function, so JAX reuses no earlier trace
-            state,
-            keys,
-            zero,
-            *_one_env(shape, (env_state, obs, action)),
-        )
+        position = _one_env(shape, Position(env_state, obs, action))
+        # A new function, so that JAX reuses no earlier trace.
+        tracked, faults = jax.eval_shape(lambda *x: self.first_findings(*x), state, keys, position)
         return Run(
             state=state,
             env_state=env_state,
@@ -126,6 +138,7 @@ class Experiment:
                 lengths=zero,
                 returns=Sum.zeros(),
                 tracked={name: Sum.zeros(value.shape) for name, value in tracked.items()},
+                cuts=zero if isinstance(env_state, Handle) else None,
             ),
             faults=dict.fromkeys(faults, no),
             diverged=no,
@@ -135,20 +148,12 @@ class Experiment:
     def step(self, run: Run) -> Run:
         """One transition in each of the run's environments, and one `update`."""
         shape, keys, act = run.episode_length.shape, run.keys, self.behaviour.act
-        clock = _clock(run.steps, shape)
-
-        interact = functools.partial(self._interact, run.state, keys)
-        out, transition, tracked, faults = _each_env(shape, interact)(
-            clock, run.env_state, run.obs, run.action
+        clock, interact = run.clock, functools.partial(self._interact, run.state, keys)
+        out, transition, findings = each_env(shape, interact)(
+            clock, Position(run.env_state, run.obs, run.action)
         )
-        transition = transition.replace(reward=xla.after(tracked, transition.reward))
-        with checked_by_caller(run.state, transition):
-            state = self.learner.update(run.state, transition)
-        if isinstance(state, BaseState) and state.step is run.state.step:
-            raise checks.InputError(
-                "update did not advance state.step, which schedules read; decorate it with "
-                "@fa.learner.update_rule"
-            )
+        run = self.learn(run, transition, findings)
+        state = run.state
 
         def carry_on(t: jax.Array, ended: jax.Array, now: Position) -> Position:
             def first_action(obs: Obs) -> jax.Array:
@@ -161,17 +166,25 @@ class Experiment:
             return now._replace(action=act(in_env(state, t), nth_key(keys.act, t), now.obs))
 
         ended = has_ended(out)
-        env_state, obs, action = _each_env(shape, carry_on)(
+        env_state, obs, action = each_env(shape, carry_on)(
             clock, ended, Position(out.state, out.obs, transition.next_action)
         )
-        run = run.replace(
-            state=state,
-            env_state=env_state,
-            obs=obs,
-            action=action,
-            faults={fault: run.faults[fault] | found.any() for fault, found in faults.items()},
-        )
-        return _count(run, out.reward, ended, tracked)
+        run = run.replace(env_state=env_state, obs=obs, action=action)
+        cut = out.state.was_cut if isinstance(out.state, Handle) else None
+        return counted(run, out.reward, ended, findings.tracked, cut)
+
+    def learn(self, run: Run, transition: Transition, findings: Findings) -> Run:
+        """The run after one `update`, with any faults in the transition noted."""
+        transition = transition.replace(reward=xla.after(findings.tracked, transition.reward))
+        with checked_by_caller(run.state, transition):
+            state = self.learner.update(run.state, transition)
+        if isinstance(state, BaseState) and state.step is run.state.step:
+            raise checks.InputError(
+                "update did not advance state.step, which schedules read; decorate it with "
+                "@fa.learner.update_rule"
+            )
+        faults = {fault: run.faults[fault] | x.any() for fault, x in findings.faults.items()}
+        return run.replace(state=state, faults=faults)
 
     def summarise(self, run: Run) -> dict[str, jax.Array]:
         """The values of one point. What was not observed is 0 / 0, which is NaN."""
@@ -184,6 +197,8 @@ class Experiment:
         if run.previous:
             point["ended_steps"] = tally.lengths
             point |= run.previous.means(run.episode_return.total, run.episode_length)
+        if tally.cuts is not None:
+            point[CUT] = tally.cuts
         point |= diagnostics.of(run.state, key)
         measured = {}
         for name, function in self.measure.items():
@@ -197,37 +212,61 @@ class Experiment:
         obs = _one_env(run.episode_length.shape, run.obs)
         return jnp.isfinite(jnp.max(self.learner.predict(in_env(run.state), obs)))
 
+    def findings(
+        self, state: Any, t: jax.Array, transition: Transition, faults: dict[str, jax.Array]
+    ) -> Findings:
+        """Those of one environment's transition, given the faults of the policies."""
+        state = in_env(state, t)
+        tracked = variables("track", {name: f(state, transition) for name, f in self.track.items()})
+        own = state.faults(transition) | state.own_faults() if isinstance(state, BaseState) else {}
+        return Findings(tracked, own | faults)
+
+    def first_findings(self, state: Any, keys: Keys, position: Position) -> Findings:
+        """Those of a first step, for their shapes."""
+        return self._interact(state, keys, jnp.zeros((), jnp.int32), position)[2]
+
+    def window_shapes(self, shape: tuple[int, ...]) -> Any:
+        """Those of `Run.window`, given the axis of environments."""
+        return None
+
     def _interact(
-        self, state: Any, keys: Keys, t: jax.Array, env_state: Any, obs: Obs, action: jax.Array
-    ) -> tuple[Outcome, Transition, dict[str, jax.Array], dict[str, jax.Array]]:
-        """Step one environment: its outcome, and the transition with its tracked values and faults."""
-        state, out = in_env(state, t), self.env.step(nth_key(keys.step, t), env_state, action)
+        self, state: Any, keys: Keys, t: jax.Array, position: Position
+    ) -> tuple[Outcome, Transition, Findings]:
+        """Step one environment."""
+        env_state, obs, action = position
+        out = self.env.step(nth_key(keys.step, t), env_state, action)
         transition = transition_of(obs, action, out).replace(
             ratio=self.behaviour.ratio(obs, action)
         )
         if self.needs_next_action:
-            next_action = self.behaviour.next_action(state, nth_key(keys.act, t), transition)
+            key = nth_key(keys.act, t)
+            next_action = self.behaviour.next_action(in_env(state, t), key, transition)
             transition = transition.replace(next_action=next_action)
-        tracked = variables("track", {name: f(state, transition) for name, f in self.track.items()})
-        faults = (
-            state.faults(transition) | state.own_faults() if isinstance(state, BaseState) else {}
-        )
-        return out, transition, tracked, faults | self.behaviour.faults(obs, action)
+        faults = self.behaviour.faults(obs, action)
+        return out, transition, self.findings(state, t, transition, faults)
 
 
-def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax.Array]) -> Run:
-    """Add one step of each environment to the episodes' sums and to the tally."""
+def counted(
+    run: Run,
+    reward: jax.Array,
+    ended: jax.Array,
+    tracked: dict[str, jax.Array],
+    cut: jax.Array | None = None,
+) -> Run:
+    """The run with one step of each environment added to its sums. A cut episode is not scored."""
     episode_return, length = run.episode_return.add(reward), run.episode_length + 1
     tally, envs = run.tally, tuple(range(ended.ndim))
+    scored = ended if cut is None else ended & ~cut
     tally = Tally(
         steps=tally.steps + ended.size,
-        episodes=tally.episodes + ended.sum(dtype=jnp.int32),
-        lengths=tally.lengths + jnp.where(ended, length, 0).sum(dtype=jnp.int32),
-        returns=tally.returns.add(jnp.where(ended, episode_return.total, 0).sum()),
+        episodes=tally.episodes + scored.sum(dtype=jnp.int32),
+        lengths=tally.lengths + jnp.where(scored, length, 0).sum(dtype=jnp.int32),
+        returns=tally.returns.add(jnp.where(scored, episode_return.total, 0).sum()),
         tracked={name: tally.tracked[name].add(value.sum(envs)) for name, value in tracked.items()},
+        cuts=None if cut is None or tally.cuts is None else tally.cuts + cut.sum(dtype=jnp.int32),
     )
     previous = run.previous and xla.select(
-        ended, Previous(episode_return.total, length), run.previous
+        scored, Previous(episode_return.total, length), run.previous
     )
     episode_return, length = jax.tree.map(
         lambda x: jnp.where(ended, 0, x), (episode_return, length)
@@ -242,11 +281,11 @@ def _count(run: Run, reward: jax.Array, ended: jax.Array, tracked: dict[str, jax
 
 
 def _clock(steps: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """The number of each environment's next transition."""
     return steps + jnp.arange(shape[0], dtype=jnp.int32) if shape else steps
 
 
-def _each_env(shape: tuple[int, ...], function: Callable[..., Any]) -> Callable[..., Any]:
+def each_env(shape: tuple[int, ...], function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` of one environment, over the axis of environments if there is one."""
     return jax.vmap(function) if shape else function
 
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters.log import Log
+from jaxrl_fa.envs.base import Env
 from jaxrl_fa.runner.loop.chunk import Goal
 
 MAX_POINTS = 10**7
@@ -46,6 +48,26 @@ class Budget:
         )
         return cls("step", -(-np.arange(1, points + 1) * steps // points), step_limit)
 
+    @classmethod
+    def over(
+        cls,
+        env: Env,
+        steps: float | None,
+        episodes: float | None,
+        epochs: float | None,
+        points: int | None,
+        step_limit: float,
+    ) -> "Budget":
+        """As `read`. Logged data takes `epochs` in place of `episodes`, and one by default."""
+        if not isinstance(env, Log):
+            if epochs is not None:
+                raise checks.InputError("epochs= is for logged data; give steps= or episodes=")
+        elif episodes is not None or (steps is not None and epochs is not None):
+            raise checks.InputError("with logged data, give either epochs= or steps=")
+        elif steps is None:
+            steps = env.rows * checks.count("epochs", 1 if epochs is None else epochs)
+        return cls.read(steps, episodes, points, step_limit)
+
     @property
     def length(self) -> int:
         """The episodes or steps in a whole run."""
@@ -83,4 +105,4 @@ class Budget:
         stops = self.positions.take(points_done + np.arange(slots), mode="clip")
         stops = stops if self.axis == "step" else np.full(slots, self.step_limit)
         numbers = map(np.int32, (turns, len(self.positions), points_done))
-        return Goal._make([*numbers, stops.astype(np.int32)])
+        return Goal._make([*numbers, stops.astype(np.int32), None])

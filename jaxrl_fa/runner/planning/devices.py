@@ -7,7 +7,7 @@ from typing import TypeAlias
 import jax
 import psutil
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, cores
 from jaxrl_fa.runner.planning import cgroups
 
 DeviceLike: TypeAlias = str | jax.Device | Sequence[jax.Device]
@@ -22,7 +22,7 @@ class Workers:
     def __init__(self, devices: Sequence[jax.Device]) -> None:
         self.platform: str = devices[0].platform
         self.are_cores = self.platform == "cpu" and len(devices) == 1
-        self.devices = list(devices) * (_cores() if self.are_cores else 1)
+        self.devices = list(devices) * (cores.count() if self.are_cores else 1)
 
     @classmethod
     def read(cls, device: DeviceLike | None) -> "Workers":
@@ -74,12 +74,6 @@ class Workers:
 def host_memory() -> int:
     """The bytes of main memory that are free, within any limit of a container or a job."""
     return min([int(psutil.virtual_memory().available), *cgroups.free_memory()])
-
-
-def _cores() -> int:
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    return cores or 1
 
 
 def _free_on_accelerator(device: jax.Device) -> float:

@@ -15,6 +15,7 @@ from jaxrl_fa.runner.planning.devices import Workers
 # On CPU a block is sized to stay in a core's cache.
 _CPU_BLOCK = 32
 _VMAP_WEIGHT_BYTES = 160_000
+_HOSTED_WEIGHT_BYTES = 2**22  # an exchange with a worker costs more than a miss of the cache
 _BLOCK_BYTES = 2**26
 _VMAPPED_BYTES = 2**29
 
@@ -32,7 +33,7 @@ def default_workers(programs: Sequence[Program], runs: int, began_on: str | None
     host = Workers.of_platform("cpu")
     is_small = all(
         program.is_linear
-        and program.fits_kernel
+        and (program.fits_kernel or program.is_hosted)
         and program.numbers_computed <= _SMALL_STEP_NUMBERS
         for program in programs
     )
@@ -52,13 +53,14 @@ def layout(program: Program, runs: int, workers: Workers, in_step: bool = True) 
     # A CPU is fastest on one run at a time if the loop is one kernel. If not, `vmap` shares the
     # cost of each launch while the weights stay in cache, unless runs would wait for each other.
     width = _VMAP_WEIGHT_BYTES // max(program.weight_bytes * program.num_envs, 1)
+    if program.is_hosted:
+        width = _HOSTED_WEIGHT_BYTES // max(program.weight_bytes, 1)
     fused = program.fits_kernel
     # Rollouts are wide already, and their returns would round differently under `vmap`.
     has_rollouts = program.num_envs > 1 and not program.keeps_replay
-    may_vmap = width > 1 and not (
-        fused or program.by_episodes or program.factorises or has_rollouts
-    )
-    vmapped = may_vmap and in_step
+    would_wait = program.by_episodes and not program.is_hosted
+    may_vmap = width > 1 and not (fused or would_wait or program.factorises or has_rollouts)
+    vmapped = may_vmap and (in_step or program.by_episodes)
     most = min(_CPU_BLOCK, width if vmapped else _BLOCK_BYTES // size_in_bytes(program.run))
     blocks = len(workers) * math.ceil(runs / (len(workers) * max(most, 1)))
     size = math.ceil(runs / blocks)
@@ -94,6 +96,8 @@ def wave_size(program: Program, runs: int, workers: Workers) -> int:
         block = layout(program, runs, workers)
         side_by_side = min(block.runs, _VMAPPED_BYTES // need) if block.vmapped else 1
         wanted = len(workers) * int(np.clip(max(2**27 // need, side_by_side), 1, 4096))
+        if program.is_hosted:  # the memory of a simulator is not known
+            wanted = min(wanted, len(workers) * block.runs)
         return max(min(wanted, int(room // need), runs), 1)
 
     waves = max(math.ceil(runs * need / (room * len(workers))), 1)

@@ -9,14 +9,17 @@ from typing import Any, Concatenate, TypeAlias
 import jax
 import numpy as np
 
-from jaxrl_fa import envs, protocols
+from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
-from jaxrl_fa.envs.base import EnvLike
+from jaxrl_fa.envs.adapters.log import Log
+from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.envs.policy import PolicyLike
+from jaxrl_fa.envs.registry import make_to_play
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.runner.loop import batches, diagnostics, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.learners import check_learner, needs_next_action
+from jaxrl_fa.runner.loop.offline import LoggedBehaviour, OverLog
 from jaxrl_fa.runner.loop.program import Program, is_key
 from jaxrl_fa.runner.loop.run import Experiment
 from jaxrl_fa.runner.planning import devices, placement
@@ -67,7 +70,7 @@ class Plan:
         check_learner(learner, config)
         self.learner: Learner[Any, Any] = learner
         self.config: Any = config
-        self.env = envs.make(env)
+        self.env = source_for(learner, config, env)
         self.seeds, self.grid = _read_seeds(seeds), Grid(config, grid or {})
         if self.runs > MAX_RUNS:
             raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
@@ -78,10 +81,15 @@ class Plan:
             raise checks.InputError(f"{self.env.name} has no episodes; use steps=")
         _check_names([*_RESERVED, *self.grid.coordinates, *measure, *track])
 
-        learner = batches.online(learner)
-        acting = Behaviour(learner, self.env, policy, behaviour)
-        by_episodes, needs_next = budget.axis == "episode", needs_next_action(learner, config)
-        experiment = Experiment(learner, self.env, acting, measure, track, by_episodes, needs_next)
+        learner = batches.online(learner, self.env)
+        rest = measure, track, budget.axis == "episode", needs_next_action(learner, config)
+        experiment: Experiment
+        if isinstance(self.env, Log):
+            logged = LoggedBehaviour(learner, self.env, policy, behaviour)
+            experiment = OverLog(learner, self.env, logged, *rest)
+        else:
+            acting = Behaviour(learner, self.env, policy, behaviour)
+            experiment = Experiment(learner, self.env, acting, *rest)
         self.programs = [
             (Program(experiment, [self.grid.configs[i] for i in settings]), np.array(settings))
             for settings in self.grid.groups()
@@ -143,16 +151,25 @@ class Plan:
     def attrs(self) -> dict[str, Any]:
         """What results record about how they were made. netCDF holds text, so dicts are JSON."""
         packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
+        control = "offline" if isinstance(self.env, Log) else "control"
         return {
             "jaxrl_fa_format": FORMAT,
             "learner": protocols.name_of(self.learner),
-            "task": "control" if protocols.is_controller(self.learner) else "prediction",
+            "task": control if protocols.is_controller(self.learner) else "prediction",
             "env": self.env.name,
             "config": json.dumps(describe(self.config)),
             "protocol": json.dumps(describe(self.env.protocol)),
             "backend": str(self.workers),
             "versions": json.dumps({name: version(name) for name in packages}),
         }
+
+
+def source_for(learner: Learner[C, S], config: C, env: EnvLike) -> Env:
+    """The environment or the log, in the form that this learner's runs take it."""
+    env = make_to_play(env)
+    if isinstance(env, Log) and needs_next_action(learner, config):
+        return env.with_next_actions()
+    return env
 
 
 def rows_of(all_seeds: np.ndarray, settings: np.ndarray, seeds: np.ndarray) -> np.ndarray:

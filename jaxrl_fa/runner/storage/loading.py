@@ -76,7 +76,7 @@ def load_state(
     env, key = envs.make(env), jax.random.key(0)
     setting = _find_setting(source, record, learner, config, env)
     like = jax.eval_shape(
-        lambda: first_state(batches.online(learner), config, env, key, env.reset(key)[1])
+        lambda: first_state(batches.online(learner, env), config, env, key, env.reset(key)[1])
     )
     # The setting matched, so a number that its config has gained since then is at its default.
     names = checkpoints.leaf_names(config, "run.state.config")
