@@ -6,16 +6,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_fa import features, protocols
+from jaxrl_fa import features, networks, protocols
 from jaxrl_fa._config import checks
-from jaxrl_fa.approximators import ActionInput, Approximator, Linear, Masked
+from jaxrl_fa.approximators import ActionInput, Approximator, Linear, Masked, Neural
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BatchConfig, LinearConfig
-from jaxrl_fa.presets import environments, learners
+from jaxrl_fa.networks.mixed import Ranges
+from jaxrl_fa.presets import encoding, environments, learners
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.transition import Obs, without_mask
 
-KINDS = ("table", "tiles", "fourier", "radial", "identity", "network")
+KINDS = ("table", "tiles", "fourier", "radial", "identity", "encoded", "network")
 
 
 def example_obs(env: Env) -> Obs:
@@ -77,8 +78,11 @@ def _plain(
         else checks.one_of(*KINDS)("approximator", kind)
     )
     if kind == "network":
-        usual = environments.preset_of(env.name).network
-        return environments.look_up(learners.preset_of(learner).networks, env.name, usual)
+        return _network(learner, env)
+    if kind == "encoded":
+        if action_bounds is not None:
+            raise checks.InputError('the approximator "encoded" needs discrete actions')
+        return Linear(encoding.Encoded(_ranges(env)))
     if kind == "identity":
         return Linear(features.Identity())
     if (states := env.num_states) is not None and kind == "table":
@@ -99,6 +103,18 @@ def _plain(
     return Linear(features.RadialBasis(low, high, centres=per_side, normalised=True))
 
 
+def _network(learner: Learner[C, S], env: Env) -> Approximator:
+    usual = environments.preset_of(env.name).network
+    network = environments.look_up(learners.preset_of(learner).networks, env.name, usual)
+    if isinstance(network, Neural) and isinstance(network.module, networks.Mixed):
+        return network.replace(module=network.module.clone(ranges=_ranges(env)))
+    return network
+
+
+def _ranges(env: Env) -> Ranges:
+    return encoding.ranges_of(env, example_obs(env), environments.preset_of(env.name).unused)
+
+
 def _suitable_kind(learner: Learner[C, S], env: Env) -> str:
     if env.num_states is not None:
         return "table"
@@ -109,5 +125,5 @@ def _suitable_kind(learner: Learner[C, S], env: Env) -> str:
     if len(widths) == size and ((widths > 0) & np.isfinite(widths)).all():
         return learners.preset_of(learner).coding
     only_linear = issubclass(learners.config_class(learner), LinearConfig)
-    is_linear = only_linear or environments.preset_of(env.name).has_linear_observations
-    return "identity" if is_linear else "network"
+    known = environments.preset_of(env.name)
+    return known.linear_kind if only_linear or known.has_linear_observations else "network"

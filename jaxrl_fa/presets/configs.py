@@ -43,7 +43,7 @@ def config(
             extends a built-in learner's gets that learner's settings.
         env: what `fa.envs.make` returns or accepts.
         approximator: one of your own, or a kind: "table", "tiles", "fourier", "radial",
-            "identity" or "network". A linear one's step size is scaled to its features.
+            "identity", "encoded" or "network". A linear one's step size is scaled to its features.
         candidates: for continuous actions, how many evenly spaced ones along each dimension.
         preset: for DQN, one of its descendants: "prioritised", "noisy", "c51", "quantile" or
             "iqn". On Atari it may also be a name from `ATARI`, and is "sticky" by default.

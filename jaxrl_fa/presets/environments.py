@@ -21,7 +21,9 @@ Fields = Mapping[str, Any]
 """Values for fields of a config. A config that lacks one of them goes without it."""
 
 # Tables are keyed by an environment's name, or by a shell pattern for the names of a family.
-EVERY, MINATAR, ATARI = "*", "*MinAtar", "ALE/*"
+EVERY, MINATAR, ATARI = "*", "*[Mm]in[Aa]tar*", "ALE/*"
+JUMANJI, CRAFTAX_PIXELS = "jumanji/*", "craftax/*Pixels*"
+PACKAGES = "craftax/*", JUMANJI, "navix/*", "pgx/*"
 
 
 class Game(NamedTuple):
@@ -51,7 +53,9 @@ class EnvPreset:
         approximator: what every learner gets, if the problem comes with its own features.
         game: set if only some moves are legal.
         network: the approximator of the kind "network", unless the learner has its own.
-        has_linear_observations: a large observation is good features as it is.
+        has_linear_observations: a large observation is good features, once made `linear_kind`.
+        linear_kind: the kind of linear approximator for a large observation.
+        unused: entries of a dict observation that an encoding leaves out.
         policy, behaviour: what prediction evaluates and follows; by default, random actions.
         sample: what the command line measures prediction against, if there is no model.
     """
@@ -64,15 +68,24 @@ class EnvPreset:
     game: Game | None = None
     network: Approximator = dataclasses.field(default_factory=lambda: Neural(networks.MLP()))
     has_linear_observations: bool = False
+    linear_kind: str = "identity"
+    unused: tuple[str, ...] = ()
     policy: PolicyLike | None = None
     behaviour: PolicyLike | None = None
     sample: Sample = dataclasses.field(default_factory=Sample)
 
 
 _UNDISCOUNTED = {"gamma": 1.0}
+_PACKAGE = EnvPreset(
+    network=Neural(networks.Mixed()), has_linear_observations=True, linear_kind="encoded"
+)
 
 ENVIRONMENTS = {
     EVERY: EnvPreset(),
+    **dict.fromkeys(PACKAGES, _PACKAGE),
+    # Learners bootstrap through the time limit, so no value depends on the clock.
+    JUMANJI: dataclasses.replace(_PACKAGE, unused=("step_count",)),
+    CRAFTAX_PIXELS: dataclasses.replace(_PACKAGE, has_linear_observations=False),
     MINATAR: EnvPreset(network=Neural(networks.MinAtar()), has_linear_observations=True),
     ATARI: EnvPreset(
         network=Neural(networks.Nature()), sample=Sample(states=16, rollouts=2, step_limit=30_000)

@@ -8,7 +8,15 @@ from jaxrl_fa._config import checks
 from jaxrl_fa.approximators import Approximator, Neural
 from jaxrl_fa.learner import Config
 from jaxrl_fa.presets import descendants, published
-from jaxrl_fa.presets.environments import ATARI, EVERY, MINATAR, Fields, look_up
+from jaxrl_fa.presets.environments import (
+    ATARI,
+    CRAFTAX_PIXELS,
+    EVERY,
+    MINATAR,
+    PACKAGES,
+    Fields,
+    look_up,
+)
 from jaxrl_fa.protocols import C, Learner, S
 from jaxrl_fa.schedules import Linear
 
@@ -58,10 +66,15 @@ _PQN = LearnerPreset(
     error_share=None,
     networks={
         EVERY: Neural(networks.MLP(layer_norm=True)),
+        **dict.fromkeys(PACKAGES, Neural(networks.Mixed(layer_norm=True))),
         MINATAR: Neural(networks.MinAtar(layer_norm=True)),
         ATARI: Neural(networks.Nature(layer_norm=True)),
     },
-    settings={MINATAR: published.PQN_MINATAR, ATARI: published.PQN_ATARI},
+    settings={
+        **dict.fromkeys(PACKAGES, published.PQN_PACKAGES),
+        MINATAR: published.PQN_MINATAR,
+        ATARI: published.PQN_ATARI,
+    },
 )
 
 LEARNERS = {
@@ -95,7 +108,10 @@ LEARNERS = {
         networks={
             EVERY: Neural(networks.Streaming(), head_init=networks.sparse_init),
             MINATAR: Neural(networks.Streaming((128,), filters=16), head_init=networks.sparse_init),
-            ATARI: Neural(networks.StreamingAtari(), head_init=networks.sparse_init),
+            **dict.fromkeys(
+                (ATARI, CRAFTAX_PIXELS),
+                Neural(networks.StreamingAtari(), head_init=networks.sparse_init),
+            ),
         },
         settings={MINATAR: published.STREAM_Q_MINATAR, ATARI: published.STREAM_Q_ATARI},
     ),

@@ -106,6 +106,12 @@ PQN_ATARI = {
     "clip_rewards": True,
 }
 
+# Chosen here, and tried on Snake and Craftax-Classic
+PQN_PACKAGES = {
+    "step_size": budget.linear(1e-3, 0, share=1, of=1e6),
+    "epsilon": budget.linear(1, 0.01, share=0.2, of=1e6),
+}
+
 # Tuned here, on CartPole and Acrobot
 RECURRENT_PQN = {
     "step_size": budget.linear(1e-3, 5e-5, share=1, of=5e5),

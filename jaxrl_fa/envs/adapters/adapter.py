@@ -17,18 +17,7 @@ from jaxrl_fa.envs.adapters import bounds, parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.transition import Obs, as_arrays
 
-_LIFT = 1000  # more steps than a wrapper repeats an action for
-
-
-def adapt(env: Any, params: Any, options: dict[str, Any]) -> "GymnaxEnv":
-    """Wrap a gymnax environment, or a gymnax wrapper around one."""
-    has_spaces = hasattr(env, "action_space") and hasattr(env, "observation_space")
-    if not (wrappers.is_environment(env) and has_spaces):
-        raise checks.InputError(f"env must be a name or a gymnax environment, not {env!r}")
-    wrappers.check_layers(env)
-    parameters.check_sizes(wrappers.layers(env)[-1], params)
-    # A wrapper forwards step_env to what it wraps, so calling that would skip the wrapper.
-    return (GymnaxEnv if wrappers.has_plain_step(env) else SelfResettingEnv)(env, params, options)
+LIFT = 1000  # more steps than a wrapper repeats an action for
 
 
 class IntegerBox(spaces.Box):
@@ -44,15 +33,14 @@ class GymnaxEnv(Env):
 
     def __init__(self, env: Any, params: Any, options: dict[str, Any]) -> None:
         self.max_steps = parameters.time_limit(params)
-        if parameters.LIMIT in parameters.fields(params):
-            params = parameters.with_limit(params, self.max_steps)
+        params = parameters.with_usable_limit(params)
         self.gymnax, self.params, self.name = env, params, env.name
         self.action_space = _read_actions(env.name, env.action_space(params))
         discrete = isinstance(self.action_space, spaces.Discrete)
         self.num_actions = int(self.action_space.n) if discrete else None
         fields = vars(params) if dataclasses.is_dataclass(params) else {"params": params}
         self.protocol = {**options, **fields, "max_steps": self.max_steps}
-        self.protocol.pop(parameters.LIMIT, None)
+        self.protocol.pop(parameters.limit_field(params), None)
         self.is_continuing = getattr(env, "is_continuing", False)
 
     @functools.cached_property
@@ -91,7 +79,7 @@ class GymnaxEnv(Env):
     def past_time_limit(self) -> Env:
         if self.max_steps is None or not (self.resets_itself or self._terminates_at_limit):
             return self
-        return adapt(self.gymnax, parameters.with_limit(self.params, None), {})
+        return type(self)(self.gymnax, parameters.with_limit(self.params, None), {})
 
     def _as_action(self, action: jax.Array) -> jax.Array:
         if isinstance(self.action_space, IntegerBox):
@@ -110,7 +98,7 @@ class GymnaxEnv(Env):
             return out
         # An end is the limit's doing if it comes there, give or take a step, and moves with it.
         is_late = self._declared_step(key, state, action, self._limit_moved(-1)).truncated
-        is_real = self._declared_step(key, state, action, self._limit_moved(_LIFT)).terminated
+        is_real = self._declared_step(key, state, action, self._limit_moved(LIFT)).terminated
         is_cut = jnp.logical_and(out.terminated, is_late) & jnp.logical_not(is_real)
         return out._replace(
             terminated=jnp.logical_and(out.terminated, ~is_cut),
@@ -128,7 +116,7 @@ class GymnaxEnv(Env):
     @functools.cached_property
     def _terminates_at_limit(self) -> bool:
         """Whether `terminated` may include the time limit, as it did before gymnax 1.1."""
-        can_move = self.max_steps is not None and parameters.LIMIT in parameters.fields(self.params)
+        can_move = self.max_steps is not None and parameters.limit_field(self.params)
         if not can_move or wrappers.is_built_in(self.gymnax):
             return False
         if probing.is_traced(self.params):
@@ -142,7 +130,7 @@ class GymnaxEnv(Env):
         as_it_is = probing.program(functools.partial(terminated, self.params))
         try:
             return as_it_is != probing.program(
-                functools.partial(terminated, self._limit_moved(_LIFT))
+                functools.partial(terminated, self._limit_moved(LIFT))
             )
         except (TypeError, ValueError):  # the limit shapes the state, so it is part of the task
             return False
@@ -180,13 +168,7 @@ class SelfResettingEnv(GymnaxEnv):
         return Outcome((step.state, step.obs), obs, step.reward, step.terminated, step.truncated)
 
     def _own_step(self, *args: Any) -> wrappers.Step:
-        result = self.gymnax.step(*args)
-        if len(result) != len(wrappers.Step._fields):
-            raise checks.InputError(
-                f"{self.name}.step must return (obs, state, reward, terminated, truncated, info), "
-                "as in gymnax 1.1"
-            )
-        return wrappers.Step(*result)
+        return wrappers.Step(*self.gymnax.step(*args))
 
     def _check_successors(self) -> None:
         """On a step that ends nothing, the way to find a last observation must give the usual one."""
@@ -208,6 +190,8 @@ class SelfResettingEnv(GymnaxEnv):
 
 
 def _read_actions(name: str, space: Any) -> Any:
+    if type(space).__name__ == "Discrete" and not isinstance(space, spaces.Discrete):
+        return spaces.Discrete(int(space.n))  # craftax has spaces of its own
     if isinstance(space, spaces.Dict | spaces.Tuple):
         raise checks.InputError(f"the actions of {name} must be a Discrete or a Box, not {space}")
     if isinstance(space, spaces.Box) and jnp.issubdtype(space.dtype, jnp.integer):
@@ -241,8 +225,8 @@ def _types(env: GymnaxEnv, x64: bool) -> _Types:
     # An environment that mixes the default types with 32-bit ones works only without x64.
     with jax.enable_x64(False):
         narrow = copy.copy(env)
-        narrow.gymnax = wrappers.with_arrays(env.gymnax, _narrowed)
-        narrow.params = jax.tree.map(_narrowed, env.params)
+        narrow.gymnax = wrappers.with_arrays(env.gymnax, narrowed)
+        narrow.params = jax.tree.map(narrowed, env.params)
         return _types(narrow, False)
 
 
@@ -258,7 +242,8 @@ def _common_dtypes(env: GymnaxEnv) -> Any:
     )
 
 
-def _narrowed(x: Any) -> Any:
+def narrowed(x: Any) -> Any:
+    """A 64-bit array in the default type, and anything else as it is."""
     if not isinstance(x, jax.Array) or x.dtype not in (np.int64, np.float64):
         return x
     with jax.ensure_compile_time_eval():

@@ -7,8 +7,8 @@ from typing import Any
 from gymnax.environments.classic_control import CartPole
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.envs.adapters import bounds, parameters, probing, wrappers
-from jaxrl_fa.envs.adapters.adapter import GymnaxEnv, adapt
+from jaxrl_fa.envs.adapters import bounds, five_values, own_limits, parameters, probing, wrappers
+from jaxrl_fa.envs.adapters.adapter import GymnaxEnv, SelfResettingEnv
 
 
 def from_options(
@@ -16,8 +16,8 @@ def from_options(
 ) -> GymnaxEnv:
     """Each option goes to `build` if that takes it, and otherwise to the parameters."""
     if max_steps is not ...:
-        if parameters.LIMIT in options:
-            raise checks.InputError(f"max_steps and {parameters.LIMIT} are one option; give one")
+        if both := options.keys() & parameters.LIMITS:
+            raise checks.InputError(f"max_steps and {min(both)} are one option; give one")
         limit = checks.optional(checks.count)("max_steps", max_steps)
         options = options | {parameters.LIMIT: limit}
     accepted = inspect.signature(build).parameters
@@ -27,7 +27,8 @@ def from_options(
         fields = {name: x for name, x in options.items() if name not in accepted}
         env = build(**arguments)
         start = getattr(env, "default_params", None) if params is None else params
-        return adapt(env, parameters.changed(start, fields), arguments)
+        env, start = own_limits.limit_in_params(env, start)
+        return _adapt(env, parameters.changed(start, fields), arguments)
 
     env = built_with(options)
     for name in _in_doubt(env, options):
@@ -35,7 +36,7 @@ def from_options(
             without = built_with({other: x for other, x in options.items() if other != name})
         except (TypeError, ValueError):  # the others need it
             continue
-        usual = accepted[name].default if name in accepted else getattr(without.params, name)
+        usual = accepted[name].default if name in accepted else getattr(without.params, name, None)
         # A default of None stands for a value that the environment works out, perhaps this one.
         is_usual = usual is None or parameters.is_same(options[name], usual)
         if not is_usual and _act_alike(env, without):
@@ -47,13 +48,32 @@ def from_options(
     return env
 
 
+def _adapt(env: Any, params: Any, options: dict[str, Any]) -> GymnaxEnv:
+    """Wrap a gymnax environment, or a gymnax wrapper around one."""
+    has_spaces = hasattr(env, "action_space") and hasattr(env, "observation_space")
+    if not (wrappers.is_environment(env) and has_spaces):
+        raise checks.InputError(f"env must be a name or a gymnax environment, not {env!r}")
+    wrappers.check_layers(env)
+    parameters.check_sizes(wrappers.layers(env)[-1], params)
+    # A wrapper forwards step_env to what it wraps, so calling that would skip the wrapper.
+    if wrappers.has_plain_step(env):
+        return GymnaxEnv(env, params, options)
+    if (count := five_values.values_of_step(env, params)) not in (5, 6):
+        raise checks.InputError(
+            f"{type(env).__name__}.step must return (obs, state, reward, terminated, truncated, "
+            "info), as in gymnax 1.1, or (obs, state, reward, done, info)"
+        )
+    return (SelfResettingEnv if count == 6 else five_values.FiveValueEnv)(env, params, options)
+
+
 def _in_doubt(env: GymnaxEnv, options: dict[str, Any]) -> list[str]:
     """The options whose effect can be tested, and is not known already."""
     if probing.is_traced((options, env.params)):
         return []
     is_cartpole = isinstance(wrappers.layers(env.gymnax)[-1], CartPole)
     known = set(parameters.LINKED) if is_cartpole else set()
-    if env.max_steps is None or wrappers.is_built_in(env.gymnax):
+    is_checked = wrappers.is_built_in(env.gymnax) or isinstance(env, five_values.FiveValueEnv)
+    if env.max_steps is None or is_checked:
         known.add(parameters.LIMIT)
     return [name for name in options if name not in known]
 

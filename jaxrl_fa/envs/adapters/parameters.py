@@ -15,6 +15,8 @@ from jaxrl_fa._config import checks
 from jaxrl_fa.envs.adapters import probing
 
 LIMIT = "max_steps_in_episode"
+LIMITS = LIMIT, "max_timesteps"
+"""What gymnax and craftax call the time limit."""
 LINKED = {"masscart", "masspole", "length", "total_mass", "polemass_length"}
 """CartPole's fields that follow from each other."""
 
@@ -32,9 +34,14 @@ def _replace(params: Any, changes: Mapping[str, Any]) -> Any:
     return params._replace(**changes)  # type: ignore[union-attr]
 
 
+def limit_field(params: Any) -> str | None:
+    """The name of the field that holds the time limit, if one does."""
+    return next((name for name in LIMITS if name in fields(params)), None)
+
+
 def time_limit(params: Any) -> int | None:
     """The time limit, or None in place of each common way to say that there is none."""
-    limit = getattr(params, LIMIT, None)
+    limit = getattr(params, limit_field(params) or LIMIT, None)
     if limit is None or limit < 0 or limit >= checks.MAX_COUNT:
         return None
     return checks.count(LIMIT, math.ceil(limit))
@@ -42,14 +49,21 @@ def time_limit(params: Any) -> int | None:
 
 def with_limit(params: Any, limit: int | None) -> Any:
     """Parameters with another time limit, which stays a float if the environment's is one."""
-    is_float = isinstance(getattr(type(params), LIMIT, None), float)
-    return _replace(params, {LIMIT: (float if is_float else int)(limit or checks.MAX_COUNT)})
+    name = limit_field(params) or LIMIT
+    is_float = isinstance(getattr(type(params), name, None), float)
+    return _replace(params, {name: (float if is_float else int)(limit or checks.MAX_COUNT)})
+
+
+def with_usable_limit(params: Any) -> Any:
+    """Parameters whose limit, if they have one, is a number that a step can compare with."""
+    return with_limit(params, time_limit(params)) if limit_field(params) else params
 
 
 def changed(params: Any, options: Mapping[str, Any]) -> Any:
     """Parameters with some fields replaced, and with those that follow from them."""
     known = fields(params)
-    for name, value in options.items():
+    for option, value in options.items():
+        name = (limit_field(params) or LIMIT) if option == LIMIT else option
         if name not in known:
             raise checks.unknown("environment option", name, known)
         is_array = isinstance(known[name], jax.Array) and isinstance(

@@ -79,15 +79,15 @@ def step_without_reset(env: Any, key: jax.Array, state: Any, action: Any, *rest:
     if len(real) != len(Step._fields):  # of another convention, which the next layer translates
         return real
 
-    def step(twin: Any) -> Callable[..., Step]:
-        return lambda *args: Step(*twin.step(*args, *rest))
+    def step(copy: Any) -> Callable[..., Step]:
+        return lambda *args: Step(*copy.step(*args, *rest))
 
     args, unending = (key, state, action), step(_unending(env))
     again = carried_on = unending(*args)
     obs = again.obs
-    if _steps_inside(jax.make_jaxpr(unending)(*args).jaxpr) > 1:
+    if steps_inside(jax.make_jaxpr(unending)(*args).jaxpr) > 1:
         # A wrapper that repeats actions must hear of the end, or it would step past it.
-        again = step(_twin(env, lambda inner: _NotResetting(inner, hides_ends=False)))(*args)
+        again = step(twin(env, lambda inner: _NotResetting(inner, hides_ends=False)))(*args)
         obs = _final_if_kept_up(again, carried_on)
     if not probing.is_constant(lambda *args: unending(*args)[3:5], *args):
         if not _has_final(again):
@@ -105,11 +105,16 @@ def shown_for(env: Any, params: Any, key: jax.Array, obs: Obs) -> Obs:
 
 def with_arrays(env: Any, change: Callable[[jax.Array], jax.Array]) -> Any:
     """A copy with a change to each array that any layer holds."""
-    twin = _twin(env, lambda inner: with_arrays(inner, change))
-    vars(twin).update(
+    changed = twin(env, lambda inner: with_arrays(inner, change))
+    vars(changed).update(
         {name: change(x) for name, x in vars(env).items() if isinstance(x, jax.Array)}
     )
-    return twin
+    return changed
+
+
+def replaced(env: Any, layer: Any, other: Any) -> Any:
+    """A copy with another environment in place of one of its layers."""
+    return other if env is layer else twin(env, lambda inner: replaced(inner, layer, other))
 
 
 class _StandIn:
@@ -128,7 +133,7 @@ class _NotResetting(_StandIn):
         self._hides_ends = hides_ends
 
     def step(self, key: jax.Array, state: Any, action: Any, params: Any = None) -> Any:
-        @jax.jit  # which leaves its name in the traced program, for `_steps_inside`
+        @jax.jit  # which leaves its name in the traced program, for `steps_inside`
         def wrapped_step(*args: Any) -> Any:
             return step_without_reset(self._env, *args, params)
 
@@ -152,7 +157,7 @@ class _Showing(_StandIn):
 def _showing(env: Any, obs: Obs) -> Any:
     if len(layers(env)) == 1:
         return _Showing(env, obs)
-    return _twin(env, lambda inner: _showing(inner, obs))
+    return twin(env, lambda inner: _showing(inner, obs))
 
 
 def _unending(env: Any) -> Any:
@@ -166,16 +171,16 @@ def _unending(env: Any) -> Any:
         return jnp.zeros((), bool)
 
     methods = (step_env, is_truncated) if isinstance(env, Environment) else ()
-    return _twin(env, lambda inner: _NotResetting(inner, hides_ends=True), *methods)
+    return twin(env, lambda inner: _NotResetting(inner, hides_ends=True), *methods)
 
 
-def _twin(env: Any, change: Callable[[Any], Any], *methods: Callable[..., Any]) -> Any:
+def twin(env: Any, change: Callable[[Any], Any], *methods: Callable[..., Any]) -> Any:
     """A copy with what it wraps changed. Its class is new, so `jit` cannot take it for `env`."""
     members = {"__module__": type(env).__module__} | {x.__name__: x for x in methods}
     kind = type(type(env).__name__, (type(env),), members)
-    twin: Any = object.__new__(kind)
-    vars(twin).update(vars(env) | {name: change(x) for name, x in _wrapped(env).items()})
-    return twin
+    copy: Any = object.__new__(kind)
+    vars(copy).update(vars(env) | {name: change(x) for name, x in _wrapped(env).items()})
+    return copy
 
 
 def _wrapped(env: Any) -> dict[str, Any]:
@@ -186,14 +191,14 @@ def _wrapped(env: Any) -> dict[str, Any]:
     }
 
 
-def _steps_inside(jaxpr: core.Jaxpr) -> int:
+def steps_inside(jaxpr: core.Jaxpr) -> int:
     """How often a wrapper steps what it wraps, where a loop counts as twice."""
     total = 0
     for equation in jaxpr.eqns:
         if equation.params.get("name") == "wrapped_step":
             total += 1
         else:
-            steps = max(map(_steps_inside, core.jaxprs_in_params(equation.params)), default=0)
+            steps = max(map(steps_inside, core.jaxprs_in_params(equation.params)), default=0)
             total += 2 * steps if equation.primitive.name in ("scan", "while") else steps
     return total
 
