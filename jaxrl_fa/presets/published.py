@@ -106,7 +106,7 @@ PQN_ATARI = {
     "clip_rewards": True,
 }
 
-# Chosen here, and tried on Snake and Craftax-Classic
+# Chosen here, and not tuned
 PQN_PACKAGES = {
     "step_size": budget.linear(1e-3, 0, share=1, of=1e6),
     "epsilon": budget.linear(1, 0.01, share=0.2, of=1e6),
