@@ -60,7 +60,7 @@ $(VENV)/.library: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.test: $(VENV)/.library
-	$(BIN)/pip install -q -c constraints.txt -e '.[test,$(EXTRAS)]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[test,envs,$(EXTRAS)]'
 	touch $@
 
 $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library

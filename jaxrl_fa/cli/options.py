@@ -51,7 +51,7 @@ class Options:
         protocol: For MinAtar, published or gymnax. For Atari, sticky or nature.
         opponent: For TicTacToe, random or perfect.
         preset: For DQN: prioritised, noisy, c51, quantile or iqn. On Atari, also sticky, nature or short.
-        approximator: table, tiles, fourier, radial, identity or network.
+        approximator: table, tiles, fourier, radial, identity, encoded or network.
         tiles: Tiles across each dimension.
         tilings: Tilings.
         basis_order: The order of a Fourier basis.

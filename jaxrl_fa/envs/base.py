@@ -15,6 +15,9 @@ from jaxrl_fa.transition import Obs, Transition
 
 State = TypeVar("State")
 
+MOST_ACTIONS = 2**16
+"""The most combinations that an action of several parts may have, since each is numbered."""
+
 
 class Outcome(NamedTuple, Generic[State]):
     """What an action led to. Python numbers will do for any field.

@@ -35,10 +35,14 @@ _OURS: dict[str, Callable[..., Any]] = {
     "2048": game2048.Game2048,
 }
 
-PACKAGES = ("craftax", "jumanji", "navix", "pgx")
-"""Each is a prefix of names, an extra, and a module of `adapters` with `make(name, **options)`."""
+PACKAGES = {
+    "craftax": "craftax.environment_base.environment_bases",
+    "jumanji": "jumanji.env",
+    "navix": "navix.environments.environment",
+    "pgx": "pgx.core",
+}
+"""Each is a prefix of names, an extra and a module of `adapters`. Its base class is in this module."""
 
-_ADAPTERS = "jaxrl_fa.envs.adapters"
 _ADAPTED = GymnaxEnv, atari.Atari, HostedEnv, Log, SubclassEnv
 
 
@@ -103,8 +107,7 @@ def make(
         params = own_params if params is None else params
     rules: dict[str, Any] = options | ({} if max_steps is ... else {"max_steps": max_steps})
     if (adapter := _adapter_of(env)) is not None:
-        if params is not None:
-            raise checks.InputError(f"{env} takes options by name, and no params")
+        rules |= {} if params is None else {"params": params}
         _check_options(adapter, rules)
         return make(adapter(**rules))
     if not isinstance(env, str | int):
@@ -129,6 +132,10 @@ def _adapter_of(env: Any) -> Callable[..., Env] | None:
         raise checks.InputError("give one Gymnasium environment; num_envs makes a run's several")
     if isinstance(env, gymnasium.Env):
         return functools.partial(gym.from_instance, env)
+    modules = [kind.__module__ for kind in type(env).__mro__]
+    for package, base in PACKAGES.items():
+        if base in modules:
+            return functools.partial(_module_for(package).adapt, env)
     if callable(env) and not wrappers.is_environment(env):
         return functools.partial(_from_function, env)
     return None
@@ -139,7 +146,7 @@ def _adapter_of_name(name: str) -> Callable[..., Env] | None:
     if task and prefix.lower() == "gymnasium":
         return functools.partial(gym.by_name, task)
     if task and (package := prefix.lower()) in PACKAGES:
-        return functools.partial(extras.load(f"{_ADAPTERS}.{package}", package).make, task)
+        return functools.partial(_module_for(package).make, task)
     if task and prefix.upper() == "ALE":
         return functools.partial(atari.Atari, name)
     if ":" in name:
@@ -152,6 +159,10 @@ def _adapter_of_name(name: str) -> Callable[..., Env] | None:
     return functools.partial(minatar.MinAtar, name) if name in minatar.NAMES else None
 
 
+def _module_for(package: str) -> Any:
+    return extras.load(f"jaxrl_fa.envs.adapters.{package}", package)
+
+
 def _plain_name(name: str) -> str:
     try:
         return checks.one_of(*names())("environment", name)
@@ -162,11 +173,13 @@ def _plain_name(name: str) -> str:
 
 
 def _from_function(build: Callable[..., Any], **options: Any) -> Env:
-    ours = {name: options.pop(name) for name in ("max_steps", "masks") if name in options}
+    ours = {name: options.pop(name) for name in ("max_steps", "masks", "params") if name in options}
     _check_options(build, options)
     built = build(**options)
     if isinstance(built, gymnasium.Env):
-        return gym.from_function(functools.partial(build, **options), built, **ours)
+        adapter = functools.partial(gym.from_function, functools.partial(build, **options), built)
+        _check_options(adapter, ours)
+        return adapter(**ours)
     return make(built, **ours)
 
 

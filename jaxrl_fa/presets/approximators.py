@@ -106,9 +106,17 @@ def _plain(
 def _network(learner: Learner[C, S], env: Env) -> Approximator:
     usual = environments.preset_of(env.name).network
     network = environments.look_up(learners.preset_of(learner).networks, env.name, usual)
-    if isinstance(network, Neural) and isinstance(network.module, networks.Mixed):
-        return network.replace(module=network.module.clone(ranges=_ranges(env)))
-    return network
+    if not isinstance(network, Neural):
+        return network
+    module = network.module
+    has_picture = any(
+        x.ndim == 3 and x.dtype == np.uint8 for x in jax.tree.leaves(example_obs(env))
+    )
+    if isinstance(module, networks.MLP) and has_picture:
+        module = networks.Mixed(layer_norm=module.layer_norm)
+    if isinstance(module, networks.Mixed):
+        module = module.clone(ranges=_ranges(env))
+    return network.replace(module=module)
 
 
 def _ranges(env: Env) -> Ranges:
@@ -122,7 +130,8 @@ def _suitable_kind(learner: Learner[C, S], env: Env) -> str:
         return "network"
     size = sum(leaf.size for leaf in jax.tree.leaves(example_obs(env)))
     widths = np.zeros(0) if size > 6 or env.bounds is None else np.subtract(env.high, env.low)
-    if len(widths) == size and ((widths > 0) & np.isfinite(widths)).all():
+    is_box = len(widths) == size and ((widths > 0) & np.isfinite(widths)).all()
+    if is_box and isinstance(example_obs(env), jax.ShapeDtypeStruct):
         return learners.preset_of(learner).coding
     only_linear = issubclass(learners.config_class(learner), LinearConfig)
     known = environments.preset_of(env.name)

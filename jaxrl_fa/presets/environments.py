@@ -24,6 +24,7 @@ Fields = Mapping[str, Any]
 EVERY, MINATAR, ATARI = "*", "*[Mm]in[Aa]tar*", "ALE/*"
 JUMANJI, CRAFTAX_PIXELS = "jumanji/*", "craftax/*Pixels*"
 PACKAGES = "craftax/*", JUMANJI, "navix/*", "pgx/*"
+LANDER = "gymnasium/LunarLander-v*"
 
 
 class Game(NamedTuple):

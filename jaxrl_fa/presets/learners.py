@@ -12,6 +12,7 @@ from jaxrl_fa.presets.environments import (
     ATARI,
     CRAFTAX_PIXELS,
     EVERY,
+    LANDER,
     MINATAR,
     PACKAGES,
     Fields,
@@ -56,8 +57,10 @@ class LearnerPreset:
 _DQN = LearnerPreset(
     is_deep=True,
     error_share=None,
+    networks={LANDER: Neural(networks.MLP((128, 128)))},
     settings={
         MINATAR: published.DQN_MINATAR,
+        LANDER: published.DQN_LANDER,
         "MountainCar-v0": {"n": 4, "epsilon": Linear(1, 0.02, 30_000)},
     },
 )

@@ -107,6 +107,15 @@ PQN_ATARI = {
 }
 
 # Chosen here, and not tuned
+DQN_LANDER = {
+    "step_size": budget.linear(1e-3, 2e-5, share=1, of=3e5),
+    "epsilon": budget.linear(1, 0.01, share=0.15, of=3e5),
+    "n": 3,
+    "batch_size": 64,
+    "train_period": 4,
+    "target_period": 500,
+    "replay_capacity": 100_000,
+}
 PQN_PACKAGES = {
     "step_size": budget.linear(1e-3, 0, share=1, of=1e6),
     "epsilon": budget.linear(1, 0.01, share=0.2, of=1e6),

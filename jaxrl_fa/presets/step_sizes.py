@@ -6,11 +6,13 @@ import jax.numpy as jnp
 from jaxrl_fa import protocols, vectors
 from jaxrl_fa.approximators import Approximator
 from jaxrl_fa.envs import playing
+from jaxrl_fa.envs.adapters.log import Log
 from jaxrl_fa.envs.base import Env
+from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.presets import environments, learners, prediction
 from jaxrl_fa.presets.environments import Fields
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.transition import Obs, without_mask
+from jaxrl_fa.transition import Obs, as_arrays, without_mask
 
 _SAMPLE_STEPS = 1_000
 
@@ -47,8 +49,12 @@ def _squared_length(env: Env, approximator: Approximator, is_control: bool) -> f
 
         if isinstance(x := features(first), vectors.Sparse):
             return jnp.square(x.values).sum()
-        seen = playing.collect(env, key, _SAMPLE_STEPS, prediction.random_policy(env)).obs
+        if isinstance(env, Log):
+            seen = as_arrays(env.take(0, _SAMPLE_STEPS).obs)
+        else:
+            seen = playing.collect(env, key, _SAMPLE_STEPS, prediction.random_policy(env)).obs
         mean = jax.lax.map(lambda obs: jnp.square(features(obs)).sum(), without_mask(seen)).mean()
         return jnp.fmax(jnp.square(x).sum(), mean)
 
-    return float(measure(jax.random.key(0)))
+    with POOL.in_use():
+        return float(measure(jax.random.key(0)))

@@ -20,8 +20,6 @@ from navix.environments.wrappers import ToGymnax
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, q_learning, stream_q
-from jaxrl_fa.envs.adapters import craftax as from_craftax
-from jaxrl_fa.envs.adapters import jumanji as from_jumanji
 from jaxrl_fa.presets import step_sizes
 from tests.support import KEY, assert_close
 
@@ -98,7 +96,7 @@ def test_snake_truncates_at_its_limit_and_terminates_at_a_wall():
         )
 
     hasty = Snake(num_rows=2, num_cols=6, time_limit=2)
-    env = fa.envs.make(from_jumanji.adapt(hasty, max_steps=3))
+    env = fa.envs.make(hasty, max_steps=3)
     assert hasty.time_limit == 2
     actions = [legal] * 3 + [illegal] + [legal, legal, illegal]
     episodes = compare(env, reset, step, actions)
@@ -120,7 +118,7 @@ def test_several_choices_are_numbered_in_c_order_and_so_is_their_mask():
         state, now = own.step(state, jnp.array([action // 3, action % 3]))
         return Own(state, shown(now.observation), now.reward, now.last(), now.last())
 
-    env = fa.envs.make(from_jumanji.adapt(wrappers.AutoResetWrapper(own)))
+    env = fa.envs.make(wrappers.AutoResetWrapper(own))
     assert (env.name, env.num_actions, env.max_steps) == ("jumanji/Minesweeper", 6, None)
     assert env.protocol["layers"][0]["generator"]["num_mines"] == 1
     assert len(compare(env, reset, step, [legal] * 16)) >= 3
@@ -151,7 +149,7 @@ class Clocked(jumanji.Environment):
     ("options", "limit"), [({}, 3), ({"max_steps": 2}, 2), ({"max_steps": 6}, 6)]
 )
 def test_a_jumanji_task_of_ones_own_sees_the_limit_that_holds(options, limit):
-    data = fa.collect(from_jumanji.adapt(Clocked(), **options), KEY, limit, [1, 0])
+    data = fa.collect(fa.envs.make(Clocked(), **options), KEY, limit, [1, 0])
     assert data.next_obs.tolist() == list(range(limit))[::-1]
     assert (np.flatnonzero(data.truncated).tolist(), data.terminated.any()) == ([limit - 1], False)
     assert len(set(data.reward.tolist())) == limit, "each step's key must be the source of its luck"
@@ -223,7 +221,7 @@ def test_navix_follows_its_own_loop():
 def test_craftax_follows_its_own_loop():
     own = make_craftax_env_from_name(CLASSIC, auto_reset=False)
     params = own.default_params.replace(max_timesteps=6, day_length=20)
-    env = fa.envs.make(from_craftax.adapt(own, params=params.replace(max_timesteps=4), max_steps=6))
+    env = fa.envs.make(own, params=params.replace(max_timesteps=4), max_steps=6)
 
     def step(key, state, action):
         obs, state, reward, done, _ = own.step(key, state, action, params)
@@ -279,7 +277,7 @@ def test_what_cannot_be_played_is_refused(name, options, message):
 
 def test_a_batched_jumanji_task_is_refused():
     with pytest.raises(fa.InputError, match="leave out VmapWrapper"):
-        from_jumanji.adapt(wrappers.VmapWrapper(Clocked()))
+        fa.envs.make(wrappers.VmapWrapper(Clocked()))
 
 
 def test_a_package_is_imported_only_when_it_is_named():

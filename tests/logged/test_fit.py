@@ -33,7 +33,11 @@ DATA = stack(random_steps(40, ends=["", "", "terminated", "", "", "", "", "trunc
 
 def chain(obs, next_obs, **fields):
     rows = len(obs)
-    usual = {"reward": np.arange(rows) + 1, "terminated": [False] * rows, "truncated": [False] * rows}
+    usual = {
+        "reward": np.arange(rows) + 1,
+        "terminated": [False] * rows,
+        "truncated": [False] * rows,
+    }
     return fa.Transition(obs=obs, next_obs=next_obs, **usual | fields)
 
 
@@ -88,7 +92,14 @@ def test_lstd_on_a_csv_equals_lstd_on_the_same_steps_online(tmp_path):
     fields = "obs", "next_obs", "action", "reward", "terminated", "truncated"
     track = {name: lambda _, t, name=name: getattr(t, name) for name in fields}
     online = sweep(
-        lstd, config, env, steps=600, points=600, policy="uniform", track=track, out=tmp_path / "run"
+        lstd,
+        config,
+        env,
+        steps=600,
+        points=600,
+        policy="uniform",
+        track=track,
+        out=tmp_path / "run",
     )
     steps = fa.Transition(**{name: online[name].values[0].astype("f4") for name in fields})
     assert (steps.terminated.any(), steps.truncated.any()) == (True, True)
@@ -117,7 +128,9 @@ def test_off_policy_evaluation_from_a_log_finds_the_exact_values(logged_under_an
     np.testing.assert_allclose(fa.fit(lstd, config, data).params, logged, atol=0.03)
 
 
-def test_the_command_line_evaluates_a_policy_from_a_log(logged_under_another_policy, tmp_path, capsys, monkeypatch):
+def test_the_command_line_evaluates_a_policy_from_a_log(
+    logged_under_another_policy, tmp_path, capsys, monkeypatch
+):
     monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
     mdp, _, data = logged_under_another_policy
     path = save_csv(data, tmp_path / "log.csv", chance=data.extras["probability"])

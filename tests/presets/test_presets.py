@@ -161,6 +161,7 @@ def test_a_variant_of_a_built_in_learner_gets_its_settings():
 def test_the_tables_name_only_what_exists():
     """A misspelt name or field would be passed over in silence."""
     known = {*fa.envs.names(), environments.EVERY, environments.MINATAR, environments.ATARI}
+    known |= {*environments.PACKAGES, environments.CRAFTAX_PIXELS, environments.LANDER}
     assert environments.ENVIRONMENTS.keys() <= known
     fields = {name for learner in LEARNERS.values() for name in fields_of(learner.Config)}
     for env in environments.ENVIRONMENTS.values():

@@ -15,10 +15,8 @@ from jumanji import wrappers as own_wrappers
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.adapters import packages, wrappers
-from jaxrl_fa.envs.base import Env, Outcome
+from jaxrl_fa.envs.base import MOST_ACTIONS, Env, Outcome
 from jaxrl_fa.transition import Obs, with_mask, without_mask
-
-MOST_ACTIONS = 65_536
 
 _MASK = "action_mask"
 _SEVERAL_AGENTS = (

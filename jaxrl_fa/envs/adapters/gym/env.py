@@ -18,11 +18,10 @@ from jaxrl_fa.envs.adapters.adapter import IntegerBox
 from jaxrl_fa.envs.adapters.gym import simulator
 from jaxrl_fa.envs.adapters.gym.saving import layers_of
 from jaxrl_fa.envs.adapters.gym.simulator import Recipe
+from jaxrl_fa.envs.base import MOST_ACTIONS
 from jaxrl_fa.envs.hosted.client import pickled
 from jaxrl_fa.envs.hosted.env import Handle, HostedEnv
 from jaxrl_fa.transition import MaskedObs, Obs, as_arrays, with_mask
-
-MAX_ACTIONS = 2**16
 
 _ADDED_BY_MAKE = "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"
 _PLAIN = bool, int, float, str, np.generic, np.ndarray
@@ -119,9 +118,9 @@ class GymEnv(HostedEnv):
         """Set `num_actions`, and for real-valued actions `action_space`, whose size is returned."""
         if (sizes := simulator.sizes_of(space)) is not None:
             self.num_actions = math.prod(sizes.ravel().tolist())
-            if sizes.ndim and self.num_actions > MAX_ACTIONS:
+            if sizes.ndim and self.num_actions > MOST_ACTIONS:
                 raise checks.InputError(
-                    f"{name} has {self.num_actions:,} joint actions; the limit is {MAX_ACTIONS:,}"
+                    f"{name} has {self.num_actions:,} joint actions; the limit is {MOST_ACTIONS:,}"
                 )
             return None
         if not isinstance(space, spaces.Box):
