@@ -11,6 +11,7 @@ from jaxrl_fa.control import dqn, pqn, sarsa, sarsa_lambda
 from jaxrl_fa.envs import game2048
 
 LANDER = "gymnasium/LunarLander-v3"
+HOSTED = "atari", "consoles", "lander", "lander-dqn"
 
 
 def tile_coded(learner, **settings):
@@ -110,6 +111,10 @@ def time_sweep(name, seeds, steps, tries):
     best, results = timing.best_of(
         tries, lambda: fa.sweep(*arguments, seeds=seeds, steps=steps, progress=False)
     )
+    if name in HOSTED:  # as for the peers, building the environments is not counted
+        best -= timing.seconds(lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False))[
+            0
+        ]
     score = fa.analysis.scores(results, last=0.1).mean(skipna=False)
     timing.report(
         rate=seeds * steps / best,

@@ -26,9 +26,9 @@ WORKLOADS = {
     "minatar-100k": Workload(4, 6_000, "rejax", 800),
     "pqn": Workload(4, 32_768, "rejax", 4_096),
     "atari": Workload(2, 1_600, "Stable-Baselines3", 300),
-    "consoles": Workload(1, 128_000, "AtariVectorEnv", 16_000),
+    "consoles": Workload(1, 48_000, "AtariVectorEnv", 16_000),
     "lander": Workload(16, 10_000, "random actions", 4_000),
-    "lander-dqn": Workload(16, 10_000, "Stable-Baselines3", 3_000),
+    "lander-dqn": Workload(16, 5_000, "Stable-Baselines3", 2_000),
     "fit": Workload(1, 5_120_000, "our sweep", 5_120_000),
 }
 

@@ -3,6 +3,7 @@
 import atexit
 import collections
 import functools
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -133,12 +134,18 @@ def _restore(console: Any, snapshot: bytes) -> None:
 def _small(screen: np.ndarray) -> np.ndarray:
     """The mean over each small pixel's area. Sums of whole numbers are the same on any machine."""
     rows, columns = map(_overlaps, screen.shape)
-    return np.rint(rows @ screen.astype(np.float32) @ columns.T / screen.size).astype(np.uint8)
+    low = rows @ screen.astype(np.float32).reshape(-1, rows.shape[1], screen.shape[1])
+    sums = low.reshape(-1, columns.shape[1]) @ columns.T
+    return np.rint(sums / screen.size).astype(np.uint8).reshape(SIDE, SIDE)
 
 
 @functools.cache
 def _overlaps(side: int) -> np.ndarray:
-    """How much of each small pixel each large one covers along one axis, out of `side`."""
-    edges, pixels = side * np.arange(SIDE + 1)[:, None], SIDE * np.arange(side)
+    """How much of each small pixel each large one covers, out of `side`, until the pattern repeats."""
+    repeats = math.gcd(side, SIDE)
+    edges, pixels = (
+        side * np.arange(SIDE // repeats + 1)[:, None],
+        SIDE * np.arange(side // repeats),
+    )
     overlap = np.minimum(edges[1:], pixels + SIDE) - np.maximum(edges[:-1], pixels)
     return overlap.clip(0).astype(np.float32)

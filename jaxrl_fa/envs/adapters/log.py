@@ -39,7 +39,7 @@ class Log(Env):
         if data.next_action is not None or self._kept is not None or data.action is None:
             return self
         log, is_unknown = copy.copy(self), self._ends & ~data.terminated
-        log._kept = np.flatnonzero(~is_unknown).astype(np.int32)
+        log._kept = np.arange(self.rows, dtype=np.int32)[~is_unknown]
         log._ends, log.rows = self._ends | np.append(is_unknown[1:], False), len(log._kept)
         if log.rows <= self.rows / 2:
             raise checks.InputError(
@@ -52,14 +52,15 @@ class Log(Env):
         """Some rows in order. After the last comes the first again."""
         first %= self.rows
         data = self.data.replace(truncated=self._ends)
-        if self._kept is None and first + count <= self.rows:
-            taken = jax.tree.map(lambda x: x[first : first + count], data)
-        else:
-            index = (first + np.arange(count)) % self.rows
-            index = index if self._kept is None else self._kept[index]
-            taken = jax.tree.map(lambda x: x.take(index, 0), data)
+        rows: Any = slice(first, first + count)
+        if first + count > self.rows:
+            rows = (first + np.arange(count)) % self.rows
         if self._kept is not None:
-            taken = taken.replace(next_action=data.action.take(index + ~taken.terminated, 0))
+            rows = self._kept[rows].astype(np.intp)
+        is_slice = isinstance(rows, slice)
+        taken = jax.tree.map(lambda x: x[rows] if is_slice else x.take(rows, 0), data)
+        if self._kept is not None:
+            taken = taken.replace(next_action=data.action.take(rows + ~taken.terminated, 0))
         return taken.replace(truncated=taken.truncated & ~taken.terminated)
 
     def starts(self, most: int) -> Obs:

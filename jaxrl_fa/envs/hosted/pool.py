@@ -16,6 +16,7 @@ from jaxrl_fa.envs.hosted import messages
 from jaxrl_fa.envs.hosted.messages import Kind
 
 _SECONDS_TO_CLOSE = 2
+_PIPE_BYTES = 2**18  # so that a worker can send its screens and rest
 _ONE_CORE_EACH = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
 
 
@@ -36,6 +37,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _ONE_CORE_EACH | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            pipesize=_PIPE_BYTES,
             start_new_session=True,  # Ctrl-C is for the sweep to answer
         )
         self._requests = cast(IO[bytes], self._process.stdin)
