@@ -21,6 +21,7 @@ from tests.support import KEY
 @pytest.fixture(scope="module", autouse=True)
 def workers():
     """They would otherwise start anew for each call."""
+    POOL.stop()
     before = psutil.Process().children()
     with POOL.in_use():
         yield
@@ -55,6 +56,10 @@ def test_transitions_equal_those_of_gymnasiums_loop(name, limit, steps):
     assert (data.terminated.any(), data.truncated.any()) == (True, True)
     assert isinstance(data.obs, fa.MaskedObs) == (name == "Taxi-v4")
     assert_as_in_its_own_loop(data, gymnasium.make(name, max_episode_steps=limit))
+
+
+def test_a_named_environments_limit_can_be_removed():
+    assert fa.envs.make("gymnasium/Taxi-v4", max_steps="None").max_steps is None
 
 
 def test_a_tuple_of_numbers_is_a_vector():

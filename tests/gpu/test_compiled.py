@@ -173,6 +173,13 @@ def test_the_other_minatar_games(game):
     assert not sweep.passes_over(sweep.state.rollout.records.obs), sweep.outline
 
 
+def test_a_sweep_over_logged_data():
+    data = jax.device_get(fa.collect("CartPole-v1", jax.random.key(0), 100))
+    sweep = Sweep(dqn, fa.presets.config(dqn, data), data, steps=1000)
+    check(sweep)
+    assert not sweep.stretches.host_waits(), sweep.outline
+
+
 def with_rule(change):
     """A sweep of TD(0), whose new weights are `change(old, new, transition)`."""
 

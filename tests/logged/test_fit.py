@@ -148,6 +148,11 @@ def test_an_episode_is_truncated_where_the_log_breaks_off():
     assert (given["obs"], given["truncated"]) == ([0, 1, 5, 6, 0] * 2, [0, 1, 0, 0, 1] * 2)
 
 
+def test_a_tuple_of_columns_is_a_vector_as_it_is_online():
+    data = chain((np.arange(3), np.ones(3)), (np.arange(3) + 1, np.ones(3)), reward=[1, 0, 0])
+    assert fa.fit(td0, td0.Config(LINEAR, gamma=0, step_size=1), data).params.tolist() == [3, 2]
+
+
 def test_the_next_action_is_the_logged_one_and_is_never_made_up():
     ends = {"terminated": [0, 0, 0, 0, 1, 0, 0], "truncated": [0, 0, 1, 0, 0, 0, 0]}
     data = chain([0, 1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6, 7], action=[0, 1, 2, 0, 1, 2, 0], **ends)

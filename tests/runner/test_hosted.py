@@ -28,6 +28,7 @@ WEIGHTS = {"w": lambda state: state.params}
 
 @pytest.fixture(autouse=True)
 def no_worker_is_left():
+    POOL.stop()  # an earlier test may have stepped a simulator by hand
     before = psutil.Process().children()
     yield
     assert psutil.Process().children() == before

@@ -14,6 +14,7 @@ from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.envs.hosted import messages
 from jaxrl_fa.envs.hosted.client import Call, Client
 from jaxrl_fa.envs.hosted.messages import NOBODY, SLOT, Blueprint, Kind, Simulator
+from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.transition import Obs, as_arrays
 
 
@@ -81,6 +82,10 @@ class HostedEnv(Env[Handle]):
     def closed(self, state: Handle, result: jax.Array) -> jax.Array:
         """`result`, which is ready only once the simulator has been closed."""
         return xla.after(self._call(Kind.CLOSE, self._request(state.address))[0], result)
+
+    def prepare(self, count: int) -> None:
+        """Start the workers for so many simulators, without waiting for them."""
+        POOL.prepare(self._client.subject, count)
 
     # These take the handles of a block of runs, between its chunks.
 

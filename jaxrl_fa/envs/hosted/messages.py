@@ -18,7 +18,7 @@ NOBODY = -1
 
 
 class Kind(enum.IntEnum):
-    """Of a message. A worker answers with `DONE` or `FAILED`."""
+    """Of a message. A worker answers all but `DEFINE`, with `DONE` or `FAILED`."""
 
     DEFINE, RESET, STEP, CLOSE, SAVE, LOAD, DONE, FAILED = range(8)
 

@@ -16,7 +16,8 @@ from jaxrl_fa.envs.hosted import messages
 from jaxrl_fa.envs.hosted.messages import Kind
 
 _SECONDS_TO_CLOSE = 2
-_PIPE_BYTES = 2**18  # so that a worker can send its screens and rest
+_PIPE_BYTES = 2**19  # for all workers, so that a few can each send many screens and rest
+_USUAL_PIPE_BYTES = 2**16
 _ONE_CORE_EACH = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu"}
 
 
@@ -31,23 +32,26 @@ class Subject:
 class _Worker:
     def __init__(self) -> None:
         self.lock, self._subjects = threading.Lock(), dict[Subject, int]()
+        pipe_bytes = _PIPE_BYTES // cores.count()
         # multiprocessing would run the user's script again in each worker, or fork JAX's threads.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "jaxrl_fa.envs.hosted.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _ONE_CORE_EACH | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            pipesize=_PIPE_BYTES,
+            pipesize=pipe_bytes if pipe_bytes > _USUAL_PIPE_BYTES else -1,
             start_new_session=True,  # Ctrl-C is for the sweep to answer
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
 
-    def ask(self, subject: Subject, kind: Kind, body: bytes) -> None:
+    def define(self, subject: Subject) -> None:
         if subject not in self._subjects:
             self._subjects[subject] = len(self._subjects)
             self.ask(subject, Kind.DEFINE, subject.blueprint)
-            self.answer(subject)
+
+    def ask(self, subject: Subject, kind: Kind, body: bytes) -> None:
+        self.define(subject)
         with contextlib.suppress(BrokenPipeError):  # `answer` says what happened
             messages.send(self._requests, kind, self._subjects[subject], body)
 
@@ -64,10 +68,12 @@ class _Worker:
             raise checks.InputError(f"{subject.name} {body.decode()}")
         return body
 
-    def stop(self) -> None:
-        """Let it close its simulators, unless it is stuck."""
+    def dismiss(self) -> None:
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
+
+    def stop(self) -> None:
+        """Once dismissed, it closes its simulators and exits, unless it is stuck."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_CLOSE)
         self._process.kill()
@@ -125,6 +131,12 @@ class Pool:
                     self._workers[self._at_place[place]] = _Worker()
             return [self._at_place[places[i % len(places)]] for i in range(count)]
 
+    def prepare(self, subject: Subject, count: int) -> None:
+        """Start the workers for so many simulators, so that they import what they need together."""
+        for number in set(self.homes(count)):
+            with self._workers[number].lock:
+                self._workers[number].define(subject)
+
     def exchange(self, subject: Subject, kind: Kind, bodies: Mapping[int, bytes]) -> list[bytes]:
         """The answers of some workers, which work side by side. Give their numbers in order."""
         held = []
@@ -150,9 +162,11 @@ class Pool:
         self._has_outside_users = False
 
     def _stop(self, numbers: list[int]) -> None:
-        for number in numbers:
-            if worker := self._workers.pop(number, None):
-                worker.stop()
+        workers = [worker for number in numbers if (worker := self._workers.pop(number, None))]
+        for worker in workers:
+            worker.dismiss()
+        for worker in workers:
+            worker.stop()
 
 
 POOL = Pool()

@@ -1,5 +1,6 @@
 """A worker process: it answers the messages on its standard input, until that is closed."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -15,15 +16,19 @@ from jaxrl_fa.envs.hosted.slots import Slot, Slots
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     """Only the process that started this one writes to `requests`, so its pickles are trusted."""
+    pickles: dict[int, bytes] = {}
     defined: dict[int, Slots] = {}
     try:
         while True:
             kind, subject, body = messages.receive(requests)
+            if kind == Kind.DEFINE:
+                pickles[subject] = body
+                with contextlib.suppress(Exception):  # the first request will meet it again
+                    defined[subject] = Slots(pickle.loads(body))
+                continue
             try:
-                if kind == Kind.DEFINE:
-                    defined[subject], answer = Slots(pickle.loads(body)), b""
-                else:
-                    answer = _answer(defined[subject], kind, body)
+                slots = defined.get(subject) or Slots(pickle.loads(pickles[subject]))
+                answer = _answer(defined.setdefault(subject, slots), kind, body)
             except (Exception, SystemExit) as error:
                 messages.send(replies, Kind.FAILED, subject, _describe(error).encode())
             else:

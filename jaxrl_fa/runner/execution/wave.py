@@ -80,6 +80,9 @@ class Wave:
     def _fill(self, columns: Any, build: Callable[..., Run]) -> None:
         size, used = self._layout.runs, self._layout.runs - self._layout.padding
         firsts = range(0, len(self.rows), used)
+        if self._hosted:
+            side_by_side = len(self.rows) if self._layout.vmapped else len(firsts)
+            self._hosted.prepare(side_by_side * self.program.num_envs)
         for number, first in enumerate(firsts):
             end = min(first + used, len(self.rows))
             index = np.arange(first, first + size) if size > 1 else np.int64(first)

@@ -17,7 +17,7 @@ from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
 from jaxrl_fa.learner import BufferConfig
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.run import Experiment, Findings, Keys, Run, counted, each_env
-from jaxrl_fa.transition import Obs, Transition
+from jaxrl_fa.transition import Obs, Transition, as_arrays
 
 PROBABILITY = "probability"
 """The entry of `extras` that holds b(A|S)."""
@@ -112,7 +112,7 @@ class OverLog(Experiment):
         transition, findings = each_env(shape, functools.partial(self._read, run.state))(
             run.clock, logged
         )
-        run = self.learn(run, transition, findings).replace(obs=self._like(run.obs, transition.obs))
+        run = self.learn(run, transition, findings).replace(obs=transition.obs)
         return counted(run, transition.reward, transition.done, findings.tracked)
 
     def first_findings(self, state: Any, keys: Keys, position: Any) -> Findings:
@@ -120,6 +120,7 @@ class OverLog(Experiment):
         return self._read(state, jnp.zeros((), jnp.int32), row)[1]
 
     def _read(self, state: Any, t: jax.Array, logged: Transition) -> tuple[Transition, Findings]:
+        logged = logged.replace(obs=as_arrays(logged.obs), next_obs=as_arrays(logged.next_obs))
         transition, faults = self.behaviour.with_ratio(logged)
         config = getattr(state, "config", None)
         if isinstance(config, BufferConfig) and logged.extras:  # it would refuse any other extras
@@ -128,7 +129,3 @@ class OverLog(Experiment):
                 extras={name: x for name, x in logged.extras.items() if name in kept} or None
             )
         return transition, self.findings(state, t, transition, faults)
-
-    @staticmethod
-    def _like(old: Obs, new: Obs) -> Obs:
-        return jax.tree.map(lambda a, b: b.astype(a.dtype), old, new)

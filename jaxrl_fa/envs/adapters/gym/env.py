@@ -31,8 +31,10 @@ _UNBOUNDED = 1e30
 def by_name(name: str, max_steps: Any = ..., masks: bool = True, **options: Any) -> "GymEnv":
     """A registered environment. As for Gymnasium, "module:Name-v0" imports the module first."""
     module, _, name = name.rpartition(":")
-    if module:
-        importlib.import_module(module)
+    try:
+        importlib.import_module(module or "gymnasium")
+    except ImportError as error:
+        raise checks.InputError(f"cannot find the environment {name!r}: {error}") from None
     spec = gymnasium.registry[checks.one_of(*gymnasium.registry)("Gymnasium environment", name)]
     if max_steps is not ...:
         options["max_episode_steps"] = checks.optional(checks.count)("max_steps", max_steps) or -1
