@@ -137,8 +137,10 @@ def test_an_edited_environment_never_gets_the_old_numbers(tmp_path):
 
 
 SCRIPT = """
-import sys, time, gymnasium, jaxrl_fa as fa
+import signal, sys, time, gymnasium, jaxrl_fa as fa
 from jaxrl_fa.control import q_learning
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
 
 class Slow(gymnasium.Wrapper):
     def step(self, action):
@@ -147,7 +149,7 @@ class Slow(gymnasium.Wrapper):
 
 config = q_learning.Config(fa.Linear(fa.features.OneHot(500)))
 fa.sweep(
-    q_learning, config, Slow(gymnasium.make("Taxi-v4")), seeds=2, steps=1e6, out=sys.argv[1],
+    q_learning, config, Slow(gymnasium.make("Taxi-v4")), seeds=2, steps=2000, out=sys.argv[1],
     callback=lambda _: print(flush=True),
 )
 """
