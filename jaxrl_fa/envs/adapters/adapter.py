@@ -40,7 +40,7 @@ class GymnaxEnv(Env):
         self.num_actions = int(self.action_space.n) if discrete else None
         fields = vars(params) if dataclasses.is_dataclass(params) else {"params": params}
         self.protocol = {**options, **fields, "max_steps": self.max_steps}
-        self.protocol.pop(parameters.limit_field(params), None)
+        self.protocol.pop(parameters.limit_field(params) or "", None)
         self.is_continuing = getattr(env, "is_continuing", False)
 
     @functools.cached_property

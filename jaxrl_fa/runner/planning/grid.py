@@ -14,6 +14,12 @@ from jaxrl_fa._config.settings import Constant
 
 MAX_SETTINGS = 100_000
 
+ENV = "env."
+"""What the name of an environment's option starts with in a grid."""
+
+SETTING = "setting"
+"""The dimension of a grid that is a list of settings."""
+
 
 class Grid:
     """Every combination of some values for some fields of a config.
