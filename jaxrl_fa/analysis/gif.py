@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from matplotlib import colormaps
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from jaxrl_fa import envs
+from jaxrl_fa import _files, envs
 from jaxrl_fa._config import checks
+from jaxrl_fa.analysis.cameras import Draw, camera_for
 from jaxrl_fa.envs.base import EnvLike, Outcome
 from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.protocols import C, Controller, S
@@ -18,6 +19,7 @@ from jaxrl_fa.runner.evaluation import Greedy
 from jaxrl_fa.runner.loop.memory import in_env
 
 _SIDE = 336
+_TICK = 10  # GIF counts time in hundredths of a second, and viewers slow down a frame of only one
 
 
 def save_gif(
@@ -29,75 +31,86 @@ def save_gif(
     seed: int = 0,
     epsilon: float = 0.0,
     max_steps: int = 2000,
+    draw: Draw | None = None,
 ) -> float:
-    """Play one greedy episode of Atari or MinAtar, and save what the agent saw.
+    """Play one greedy episode and save it as an animation.
+
+    The classic control tasks and PuddleWorld are drawn, and a Gymnasium environment renders itself.
+    Where observations are images, as in Atari and MinAtar, the frames are what the agent saw.
 
     Args:
         learner: a control learner. If it has `observe`, it starts with its memory cleared.
         state: the learner's state.
-        env: an environment whose observations are images.
-        path: the file to write.
+        env: what `fa.envs.make` returns or accepts.
+        path: the file to write. Its folder is made if need be.
         seed: the source of all randomness.
         epsilon: the chance of a random action.
         max_steps: the recording stops here if the episode has not ended.
+        draw: your own pictures: a function from an observation, as NumPy arrays, to an array of
+            shape (height, width, 3), of integers up to 255 or floats up to 1.
 
     Returns:
         The sum of the rewards in the recording.
 
+    Raises:
+        InputError: the environment cannot be drawn without `draw`.
+
     Examples:
-        >>> import tempfile, jax, jaxrl_fa as fa
+        >>> import jax, jaxrl_fa as fa
         >>> from jaxrl_fa.control import q_learning
-        >>> class Lamp(fa.envs.Env):
-        ...     num_actions, max_steps = 1, 3
-        ...     def reset(self, key):
-        ...         return (), jax.numpy.ones((2, 2, 1))
-        ...     def step(self, key, state, action):
-        ...         return fa.envs.Outcome(*self.reset(key), reward=1, terminated=False)
-        >>> config, key = q_learning.Config(fa.Linear(fa.features.Identity())), jax.random.key(0)
-        >>> state = q_learning.init(config, key, Lamp().reset(key)[1], num_actions=1)
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     fa.analysis.save_gif(q_learning, state, Lamp(), f"{folder}/lamp.gif")
-        3.0
+        >>> config = q_learning.Config(fa.Linear(fa.features.Identity()))
+        >>> state = q_learning.init(config, jax.random.key(0), jax.numpy.zeros(2), num_actions=3)
+        >>> fa.analysis.save_gif(q_learning, state, "MountainCar-v0", "car.gif", max_steps=5)
+        -5.0
     """
-    env = envs.make(env)
+    env, path = envs.make(env), Path(path)
+    if path.is_dir():
+        raise checks.InputError(f"{path} is a folder; give the name of the file to write")
     state = in_env(state)
     greedy = Greedy(learner, state, env, epsilon)
 
     @jax.jit  # the state is an argument, or its weights would be copied into the program
     def step(
         state: S, memory: Any, key: jax.Array, env_state: Any, obs: jax.Array
-    ) -> tuple[Outcome, Any]:
+    ) -> tuple[jax.Array, Outcome, Any]:
         player, (act_key, step_key) = greedy.player(state), jax.random.split(key)
         action = player.choose(memory, act_key, obs)
         out = env.step(step_key, env_state, action)
-        return out, player.remember(memory, obs, action, out)
+        return action, out, player.remember(memory, obs, action, out)
 
     keys = jax.random.split(jax.random.key(seed), 1 + checks.count("max_steps", max_steps))
-    with POOL.in_use():
+    with POOL.in_use(), camera_for(env, draw) as camera:
         env_state, obs = env.reset(keys[0])
-        frames, score, memory = [_picture(obs)], 0.0, greedy.first_memory(state, obs)
+        frames = [_frame(camera.start(env_state, jax.device_get(obs)))]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        score, memory = 0.0, greedy.first_memory(state, obs)
         for key in keys[1:]:
-            out, memory = step(state, memory, key, env_state, obs)
+            action, out, memory = step(state, memory, key, env_state, obs)
             env_state, obs, score = out.state, out.obs, score + float(out.reward)
-            frames.append(_picture(obs))
+            frames.append(_frame(camera.step(*jax.device_get((action, obs)))))
+            if frames[-1].size != frames[0].size:
+                raise checks.InputError("the pictures of a GIF must all have the same size")
             if out.terminated or out.truncated:
                 break
-    frames[0].save(
-        Path(path), format="GIF", save_all=True, append_images=frames[1:], duration=70, loop=0
-    )
+    duration = _TICK * max(round(1000 / camera.rate / _TICK), 2)
+    with _files.replacing(path) as file:
+        frames[0].save(
+            file, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0
+        )
     return score
 
 
-def _picture(obs: Any) -> Image.Image:
-    obs = np.asarray(obs)
-    if obs.ndim != 3:
+def _frame(picture: ArrayLike) -> Image.Image:
+    """A picture, enlarged if it is small, with the 256 colours that a GIF allows."""
+    pixels = np.asarray(picture)
+    if pixels.ndim != 3 or pixels.shape[-1] != 3 or not pixels.size:
+        found = None if picture is None else f"one of shape {pixels.shape}"
         raise checks.InputError(
-            f"a GIF needs observations that are images, not of shape {obs.shape}"
+            f"a picture must be an array of shape (height, width, 3), not {found}"
         )
-    if obs.dtype == np.uint8:  # a colour picture, or a stack of grey frames
-        pixels = obs if obs.shape[-1] == 3 else obs[-1]
-    else:  # a channel for each kind of object; the last one present is drawn
-        top = ((obs > 0) * np.arange(1, obs.shape[-1] + 1)).max(-1)
-        pixels = colormaps["tab10"]((top - 1) % 10, bytes=True)[..., :3] * (top > 0)[..., None]
-    zoom = max(_SIDE // len(pixels), 1)
-    return Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1))
+    if pixels.dtype.kind not in "iu":
+        pixels = np.round(255 * pixels.astype(float))
+    if not 0 <= pixels.min() <= pixels.max() <= 255:
+        raise checks.InputError("a picture must hold integers from 0 to 255 or floats from 0 to 1")
+    zoom = max(_SIDE // max(pixels.shape[:2]), 1)
+    return Image.fromarray(pixels.astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)).quantize()
