@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.analysis.plots import axes
+from jaxrl_fa.analysis import labels, legends, style
 from jaxrl_fa.control import dqn
 from jaxrl_fa.distributions import Categorical
 from jaxrl_fa.protocols import C, Controller
@@ -21,6 +21,7 @@ def plot_distribution(
     obs: Obs,
     *,
     cumulative: bool = False,
+    actions: Sequence[str] | None = None,
     action_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -33,7 +34,8 @@ def plot_distribution(
         state: its state, whose config has a `distribution`.
         obs: one observation.
         cumulative: draw the chance of at most each return.
-        action_names: for the legend.
+        actions: a name for each action.
+        action_names: another spelling of `actions`.
         ax: the axes to draw on; by default, those of a new figure.
 
     Returns:
@@ -52,9 +54,7 @@ def plot_distribution(
     means = np.asarray(learner.predict(state, obs))
     if means.ndim != 1:
         raise checks.InputError("obs must be one observation, not a batch")
-    names = [f"action {a}" for a in range(len(means))] if action_names is None else action_names
-    if len(names) != len(means):
-        raise checks.InputError(f"there are {len(means)} actions, but {len(names)} action_names")
+    names = labels.action_names(action_names if actions is None else actions, len(means))
     returns, chances = map(np.asarray, state.return_distribution(obs))
     legal = np.flatnonzero(means != -np.inf).tolist()
     if not np.isfinite(means[legal]).all():
@@ -64,17 +64,18 @@ def plot_distribution(
     if isinstance(state.config.distribution, Categorical):
         half = (returns[0, 1] - returns[0, 0]) / 2
         edges = np.append(returns[0] - half, returns[0, -1] + half)
-    ax, keys = axes(ax), []
+    is_new, ax = ax is None, style.axes(ax)
+    keys: list[legends.Key] = []
     for action in legal:
-        colour = f"C{action}"
+        colour = style.area_colour(action)  # as in `plot_policy`
+        text = style.plain(f"{names[action]}, mean {means[action]:.3g}")
         if cumulative:
-            keys.append(ax.ecdf(returns[action], chances[action], color=colour))
+            keys.append((ax.ecdf(returns[action], chances[action], color=colour), text))
         else:
             heights, _ = np.histogram(returns[action], edges, weights=chances[action])
-            keys.append(ax.stairs(heights, edges, fill=True, alpha=0.45, color=colour))
+            keys.append((ax.stairs(heights, edges, fill=True, alpha=0.45, color=colour), text))
         ax.axvline(means[action], color=colour, linestyle="--", linewidth=1)
-    labels = [f"{names[a]}, mean {means[a]:.3g}".replace("$", r"\$") for a in legal]
-    ax.legend(keys, labels, fontsize="small")
+    legends.legend_beside(ax, keys, grow=is_new)
     ax.set(
         xlabel="discounted return", ylabel="cumulative probability" if cumulative else "probability"
     )

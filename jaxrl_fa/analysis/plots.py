@@ -1,29 +1,24 @@
 """Plots of results. Each takes and returns matplotlib axes, and makes new ones if given none."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections import Counter
+from collections.abc import Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.analysis import intervals, labels, runs
+from jaxrl_fa.analysis import heat_maps, intervals, labels, lines, runs, scales, shown, style
+from jaxrl_fa.analysis.labels import Names
 from jaxrl_fa.analysis.selection import sensitivity
-
-Results = xr.Dataset | Mapping[str, xr.Dataset]
+from jaxrl_fa.analysis.settings import as_rows, is_of_env
+from jaxrl_fa.analysis.shown import Results
+from jaxrl_fa.runner.planning.grid import SETTING
 
 _MOST_POINTS = 1000
-_LINE_STYLES = ("-", "--", ":", "-.")
-
-
-def axes(ax: Axes | None, **kind: Any) -> Any:
-    """`ax`, or new axes."""
-    return (
-        plt.figure(figsize=(7, 4.2), layout="constrained").add_subplot(**kind) if ax is None else ax
-    )
+_TOP_EDGE = 0.975
 
 
 def plot_curves(
@@ -33,8 +28,11 @@ def plot_curves(
     ax: Axes | None = None,
     band: str | None = "confidence",
     smooth: int | None = None,
+    best_over: str | Sequence[str] | None = None,
+    minimize: bool | None = None,
+    names: Names | None = None,
 ) -> Axes:
-    """A learning curve for each setting. A curve ends where one of its runs diverged.
+    """A learning curve for each setting. A curve ends in a cross where one of its runs failed.
 
     Args:
         results: one sweep's, or a dict from labels to those of several.
@@ -43,6 +41,10 @@ def plot_curves(
         band: "confidence" for the mean and its 95% interval, "tolerance" for the median and the
             range of 90% of runs, or None for the mean alone.
         smooth: how many neighbouring points to average; by default, enough to leave 1,000.
+        best_over: fields of the grid to show only at their best mean score, for each setting of
+            the others. Luck flatters such a best; it does not flatter `select`.
+        minimize: whether lower is better for `best_over`, if the variable does not say.
+        names: your own names for fields, the variable, and "step" or "episode".
 
     Returns:
         The axes.
@@ -54,37 +56,19 @@ def plot_curves(
         >>> grid = {"lam": [0, 0.9]}
         >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
         >>> [line.get_label() for line in fa.analysis.plot_curves(results).lines]
-        ['lam=0', 'lam=0.9']
+        ['λ=0', 'λ=0.9']
     """
-    ax = axes(ax)
     band = checks.optional(checks.one_of("confidence", "tolerance"))("band", band)
-    interval = (
-        intervals.tolerance_interval if band == "tolerance" else intervals.confidence_interval
-    )
-    for name, sweep in _named(results):
-        data, axis = runs.curves(sweep, variable), runs.time_axis(sweep)
-        _check_scalar(data, sweep)
-        width = (
-            -(-data.sizes[axis] // _MOST_POINTS)
-            if smooth is None
-            else checks.count("smooth", smooth)
-        )
-        if width > 1:
-            data = data.coarsen({axis: min(width, data.sizes[axis])}, boundary="trim").reduce(
-                np.mean
-            )
-        for label, where in labels.settings(sweep, runs.grid_names(sweep)):
-            _draw(
-                ax,
-                data[axis],
-                interval(data.isel(where)),
-                [name, label],
-                sweep.isel(where),
-                band is not None,
-            )
-        ax.set(xlabel=axis, ylabel=_plain(data.name).replace("_", " "))
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    return _with_legend(ax)
+    smooth, names = checks.optional(checks.count)("smooth", smooth), labels.checked(names)
+    sweeps = shown.sweeps(results, variable, best_over, minimize)
+    is_new, ax = ax is None, style.axes(ax)
+    for sweep in sweeps:
+        data = _smoothed(runs.curves(sweep.results, variable), smooth)
+        _draw_curves(ax, sweep, data, band, names)
+        ax.set_xlabel(style.plain(labels.variable_name(runs.time_axis(data), names)))
+        ax.set_ylabel(style.plain(labels.variable_name(data.name, names)))
+    scales.count_axis(ax.xaxis)
+    return lines.finish(ax, grow=is_new)
 
 
 def plot_sensitivity(
@@ -94,10 +78,14 @@ def plot_sensitivity(
     *,
     last: float = 1.0,
     ax: Axes | None = None,
+    best_over: str | Sequence[str] | None = None,
+    minimize: bool | None = None,
+    names: Names | None = None,
 ) -> Axes:
     """The mean score and its 95% interval against one parameter, with a line for each other setting.
 
-    Where runs failed there is no mean, and a cross on the top edge says so.
+    A random search gets points with error bars, and a geometric grid a log axis. Where runs failed
+    there is no mean, and a cross on the top edge says so.
 
     Args:
         results: one sweep's, or a dict from labels to those of several.
@@ -105,6 +93,10 @@ def plot_sensitivity(
         variable: the name of one in the results; by default `main_variable`.
         last: the fraction of each run to score, counted from its end.
         ax: the axes to draw on; by default, those of a new figure.
+        best_over: fields of the grid to show only at their best mean score, for each setting of
+            the others. Luck flatters such a best; it does not flatter `select`.
+        minimize: whether lower is better for `best_over`, if the variable does not say.
+        names: your own names for fields and the variable.
 
     Returns:
         The axes.
@@ -117,25 +109,32 @@ def plot_sensitivity(
         >>> results = fa.sweep(sarsa_lambda, config, "CartPole-v1", seeds=4, episodes=3, grid=grid)
         >>> ax = fa.analysis.plot_sensitivity(results, "lam")
         >>> ax.get_xlabel(), ax.get_ylabel()
-        ('lam', 'mean episode return')
+        ('λ', 'mean episode return')
     """
-    ax = axes(ax)
-    for name, sweep in _named(results):
-        others = _other_names(sweep, parameter)
-        sweep = sweep.sortby(parameter) if sweep[parameter].dtype.kind in "fi" else sweep
-        _check_scalar(runs.curves(sweep, variable), sweep)
-        summary, x = sensitivity(sweep, variable, last=last), sweep[parameter].values
-        x = x if x.dtype.kind in "fi" else np.array([_plain(value) for value in x])
-        for label, where in labels.settings(sweep, others):
-            interval = summary.isel(where)
-            colour = _draw(ax, x, interval, [name, label], sweep.isel(where), True, marker=".")
-            ax.update_datalim([(place, 0) for place in ax.convert_xunits(x)], updatey=False)
-            ax.autoscale_view()
-            gaps = x[interval.missing.values > 0]
-            edge = np.full(len(gaps), 0.98)
-            ax.scatter(gaps, edge, marker="x", color=colour, transform=ax.get_xaxis_transform())
-        ax.set(xlabel=_plain(parameter), ylabel=_mean_of(sweep, variable))
-    return _with_legend(ax)
+    names = labels.checked(names)
+    sweeps = shown.sweeps(results, variable, best_over, minimize, last=last, on_axes=[parameter])
+    values = [value for sweep in sweeps for value in sweep.column(parameter)]
+    summaries = [shown.by_row(sensitivity(x.results, variable, last=last)) for x in sweeps]
+    is_new, ax = ax is None, style.axes(ax)
+    if lines.are_numbers(values):
+        places = {value: value for value in values}
+    else:
+        texts = {value: style.plain(text) for value, text in labels.texts(values).items()}
+        ax.xaxis.update_units(list(texts.values()))
+        places = {value: float(ax.convert_xunits(text)) for value, text in texts.items()}
+    crosses: Counter[float] = Counter()
+    for sweep, summary in zip(sweeps, summaries, strict=True):
+        x = {
+            row.index: places[value]
+            for row, value in zip(sweep.rows, sweep.column(parameter), strict=True)
+        }
+        _draw_sensitivity(ax, sweep, parameter, x, summary, names, crosses)
+    if lines.are_numbers(values):
+        drawn = [x for line in lines.on(ax) for x in np.asarray(line.get_xdata()).tolist()]
+        scales.field_axis(ax.xaxis, drawn)  # those of an earlier call too
+    ax.set_xlabel(style.plain(labels.field_name(parameter, names, sweeps[0].fields)))
+    ax.set_ylabel(_mean_of(sweeps[0].results, variable, names))
+    return lines.finish(ax, grow=is_new)
 
 
 def plot_heat_map(
@@ -146,16 +145,26 @@ def plot_heat_map(
     *,
     last: float = 1.0,
     ax: Axes | None = None,
+    best_over: str | Sequence[str] | None = None,
+    minimize: bool | None = None,
+    names: Names | None = None,
 ) -> Axes:
     """The mean score over two parameters. A cell with runs that have no score is grey and counts them.
 
+    Settings that do not fill a grid, as in a random search, are coloured points; failed ones are
+    crosses.
+
     Args:
-        results: those of a sweep whose grid has just these two names.
+        results: those of one sweep.
         x: the name in the grid that goes along the x axis.
         y: the same for the y axis.
         variable: the name of one in the results; by default `main_variable`.
         last: the fraction of each run to score, counted from its end.
         ax: the axes to draw on; by default, those of a new figure.
+        best_over: other fields of the grid, to show at their best mean score in each cell. Luck
+            flatters such a best; it does not flatter `select`.
+        minimize: whether lower is better for `best_over`, if the variable does not say.
+        names: your own names for fields and the variable.
 
     Returns:
         The axes.
@@ -169,85 +178,113 @@ def plot_heat_map(
         >>> [label.get_text() for label in fa.analysis.plot_heat_map(results).get_xticklabels()]
         ['0.01', '0.1']
     """
-    ax = axes(ax)
-    if others := set(_other_names(results, x)) & set(_other_names(results, y)):
-        raise checks.InputError(
-            f"pick one value of {', '.join(sorted(others))} first, with results.sel"
-        )
-    summary = sensitivity(results, variable, last=last).transpose(y, x)
-    colours = plt.get_cmap("viridis").with_extremes(bad="0.85")
-    image = ax.imshow(summary.centre, origin="lower", aspect="auto", cmap=colours)
-    ax.figure.colorbar(image, ax=ax, label=_mean_of(results, variable))
-    for row, column in np.argwhere(summary.missing.values):
-        count = f"{int(summary.missing[row, column])}/{results.sizes['seed']}\nfailed"
-        ax.text(column, row, count, ha="center", va="center", fontsize="x-small")
-    for axis, name in (ax.xaxis, x), (ax.yaxis, y):
-        axis.set_ticks(
-            range(results.sizes[name]),
-            [_plain(labels.text(v)) for v in results[name].values.tolist()],
-        )
-        axis.set_label_text(_plain(name))
+    runs.check_one_sweep(results)
+    names = labels.checked(names)
+    (sweep,) = shown.sweeps(results, variable, best_over, minimize, last=last, on_axes=[x, y])
+    heat_maps.check(sweep, x, y)
+    summary = shown.by_row(sensitivity(results, variable, last=last))
+    ax = style.axes(ax)
+    colours = heat_maps.draw(ax, sweep, x, y, summary)
+    ax.figure.colorbar(colours, ax=ax, label=_mean_of(results, variable, names))
+    ax.set_xlabel(style.plain(labels.field_name(x, names, sweep.fields)))
+    ax.set_ylabel(style.plain(labels.field_name(y, names, sweep.fields)))
     return ax
 
 
-def _draw(
-    ax: Axes,
-    x: Any,
-    interval: xr.Dataset,
-    names: list[str],
-    sweep: xr.Dataset,
-    band: bool,
-    **style: Any,
-) -> Any:
-    label = ", ".join(filter(None, names))
-    if failures := labels.failures(sweep):
-        label = f"{label} ({failures})".strip()
-    style = {"marker": "." if len(x) == 1 else None} | style
-    # The colours repeat after ten.
-    line_style = _LINE_STYLES[len(ax.lines) // 10 % len(_LINE_STYLES)]
-    (line,) = ax.plot(x, interval.centre, linestyle=line_style, label=_plain(label), **style)
-    if band:
-        ax.fill_between(
-            x, interval.low, interval.high, color=line.get_color(), alpha=0.2, linewidth=0
-        )
-    return line.get_color()
+def _smoothed(data: xr.DataArray, width: int | None) -> xr.DataArray:
+    axis = runs.time_axis(data)
+    width = min(width or math.ceil(data.sizes[axis] / _MOST_POINTS), data.sizes[axis])
+    return data.coarsen({axis: width}, boundary="trim").reduce(np.mean) if width > 1 else data
 
 
-def _named(results: Results) -> list[tuple[str, xr.Dataset]]:
-    return (
-        [("", results)]
-        if isinstance(results, xr.Dataset)
-        else [(str(k), v) for k, v in results.items()]
+def _draw_curves(
+    ax: Axes, sweep: shown.Sweep, data: xr.DataArray, band: str | None, names: Names
+) -> None:
+    interval_of = (
+        intervals.tolerance_interval if band == "tolerance" else intervals.confidence_interval
     )
+    x, by_row = data[runs.time_axis(data)].values, as_rows(data)
+    picked = {} if sweep.label else labels.picked_setting(sweep.results)
+    pen = lines.Pen(ax, sweep.label, [picked | row.values | row.best for row in sweep.rows], names)
+    for row in sweep.rows:
+        interval, failures = interval_of(by_row.isel({SETTING: row.index})), sweep.failures([row])
+        y = interval.centre.values
+        remarks = [f"best {pen.describe(row.best)}" if row.best else "", failures]
+        line = pen.draw(x, y, picked | row.values, remarks, markersize=4)
+        if len(x) == 1:
+            line.set_marker("o")
+        else:
+            line.set_markevery(max(len(x) // 8, 1))  # in case a third field needs markers
+        if band is not None:
+            line.parts.append(ax.fill_between(x, interval.low, interval.high, linewidth=0))
+        if failures:
+            line.has_failed = True
+            if (finite := np.flatnonzero(np.isfinite(y))).size:
+                line.parts.append(ax.scatter(x[finite[-1]], y[finite[-1]], marker="x", zorder=3))
+            else:
+                _cross_on_top_edge(ax, line, x[0], earlier=0)
 
 
-def _other_names(results: xr.Dataset, parameter: str) -> list[str]:
-    names = runs.grid_names(results)
-    if parameter not in names:
-        raise checks.InputError(f"the grid has no parameter {parameter!r}; it has {names}")
-    return [name for name in names if name != parameter]
-
-
-def _check_scalar(data: xr.DataArray, results: xr.Dataset) -> None:
-    if data.ndim != results.episode_return.ndim or "seed" not in data.dims:
-        raise checks.InputError(
-            f"{data.name} must have one number for each seed and point, not dimensions {data.dims}"
+def _draw_sensitivity(
+    ax: Axes,
+    sweep: shown.Sweep,
+    parameter: str,
+    places: dict[int, float],
+    summary: xr.Dataset,
+    names: Names,
+    crosses: Counter[float],
+) -> None:
+    fields, is_joined = _fields_of_lines(sweep, parameter)
+    pen = lines.Pen(ax, sweep.label, [row.values for row in sweep.rows], names)
+    for group in shown.grouped(sweep.rows, fields):
+        group.sort(key=lambda row: places[row.index])
+        x = np.array([places[row.index] for row in group])
+        interval = summary.isel({SETTING: [row.index for row in group]})
+        line = pen.draw(
+            x,
+            interval.centre.values,
+            {field: group[0].values[field] for field in fields},
+            [sweep.failures(group)],
+            marker="o",
+            markersize=3 if is_joined else 4,
+            linestyle="-" if is_joined else "none",
         )
+        if is_joined:
+            line.parts.append(ax.fill_between(x, interval.low, interval.high, linewidth=0))
+        # A band has no width at a point without neighbours.
+        has_mean = np.pad(np.isfinite(interval.centre.values), 1)
+        alone = ~(has_mean[:-2] | has_mean[2:]) if is_joined else np.ones(len(x), bool)
+        if (barred := alone & np.isfinite(interval.low.values)).any():
+            low, high = interval.low.values[barred], interval.high.values[barred]
+            line.parts.append(ax.vlines(x[barred], low, high, linewidth=1, alpha=0.6))
+        for place in x[interval.missing.values > 0]:
+            _cross_on_top_edge(ax, line, place, earlier=crosses[place])
+            crosses[place] += 1
 
 
-def _mean_of(results: xr.Dataset, variable: str | None) -> str:
-    return f"mean {_plain(variable or runs.main_variable(results))}".replace("_", " ")
+def _fields_of_lines(sweep: shown.Sweep, parameter: str) -> tuple[list[str], bool]:
+    """The fields that get a line for each of their values, and whether to join its points."""
+    others = [field for field in sweep.fields if field != parameter]
+    if not sweep.is_list:
+        return others, True
+    # A field that was drawn afresh for each setting would give each point a line of its own.
+    counts = {field: len(set(sweep.column(field))) for field in [*others, parameter]}
+    repeats = {field: 2 * count <= len(sweep.rows) for field, count in counts.items()}
+    is_short = len(sweep.rows) <= len(style.DASHES)
+    fields = [field for field in others if repeats[field] or is_short or is_of_env(field)]
+    return fields, fields == others and repeats[parameter]
 
 
-def _plain(text: Any) -> str:
-    """Users' text, kept from being read as TeX, or as the underscore that hides a legend entry."""
-    text = str(text).replace("$", r"\$")
-    return " " + text if text.startswith("_") else text
+def _cross_on_top_edge(ax: Axes, line: lines.Line, x: float, earlier: int) -> None:
+    """Mark a failure that has no height. Those at one place are stacked, so that all show."""
+    down = ScaledTranslation(0, -min(earlier, 8) * 4 / 72, ax.figure.dpi_scale_trans)
+    line.has_failed = True
+    line.parts.append(
+        ax.scatter(x, _TOP_EDGE, marker="x", s=22, transform=ax.get_xaxis_transform() + down)
+    )
+    ax.update_datalim([(x, 0)], updatey=False)
 
 
-def _with_legend(ax: Axes) -> Axes:
-    if count := len(ax.get_legend_handles_labels()[1]):
-        ax.legend(
-            fontsize="small" if count <= 8 else "x-small", ncols=1 + count // 13, framealpha=0.7
-        )
-    return ax
+def _mean_of(results: xr.Dataset, variable: str | None, names: Names) -> str:
+    variable = variable or runs.main_variable(results)
+    return style.plain(labels.variable_name(variable, names, prefix="mean "))
