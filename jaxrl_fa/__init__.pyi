@@ -1,10 +1,12 @@
 from . import analysis as analysis
+from . import callbacks as callbacks
 from . import control as control
 from . import distributions as distributions
 from . import envs as envs
 from . import exact as exact
 from . import features as features
 from . import fitting as fitting
+from . import grids as grids
 from . import learner as learner
 from . import logged as logged
 from . import networks as networks
@@ -19,6 +21,8 @@ from . import traces as traces
 from . import vectors as vectors
 from ._config.checks import InputError as InputError
 from ._config.settings import Settings as Settings
+from .agents.agent import Agent as Agent
+from .agents.agent import load_agent as load_agent
 from .approximators import ActionInput as ActionInput
 from .approximators import Afterstates as Afterstates
 from .approximators import Approximator as Approximator
@@ -38,5 +42,7 @@ from .runner.storage.loading import load_state as load_state
 from .runner.sweep import compile_for as compile_for
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
+from .studies.folder import load_study as load_study
+from .studies.running import study as study
 from .transition import MaskedObs as MaskedObs
 from .transition import Transition as Transition

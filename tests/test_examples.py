@@ -10,7 +10,7 @@ import nbclient
 import nbformat
 import pytest
 
-from jaxrl_fa.cli import catalogue
+from jaxrl_fa.presets import catalogue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

@@ -1,3 +1,6 @@
+from .across_tasks import normalised_scores as normalised_scores
+from .across_tasks import performance_profile as performance_profile
+from .across_tasks import probability_of_improvement as probability_of_improvement
 from .distributions import plot_distribution as plot_distribution
 from .export import to_csv as to_csv
 from .gif import save_gif as save_gif
@@ -7,6 +10,7 @@ from .intervals import paired_difference as paired_difference
 from .intervals import tolerance_interval as tolerance_interval
 from .labels import summary as summary
 from .normalising import human_normalised as human_normalised
+from .panels import plot_panels as plot_panels
 from .plots import plot_curves as plot_curves
 from .plots import plot_heat_map as plot_heat_map
 from .plots import plot_sensitivity as plot_sensitivity
@@ -17,5 +21,11 @@ from .runs import scores as scores
 from .selection import Selection as Selection
 from .selection import select as select
 from .selection import sensitivity as sensitivity
+from .study import Study as Study
+from .study_plots import plot_profiles as plot_profiles
+from .study_plots import plot_study as plot_study
 from .surfaces import plot_policy as plot_policy
 from .surfaces import plot_values as plot_values
+from .tables import table as table
+from .tuning import Tuned as Tuned
+from .tuning import tuned as tuned

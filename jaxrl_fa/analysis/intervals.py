@@ -38,16 +38,16 @@ def confidence_interval(data: PerSeed, level: float = 0.95, method: str = "t") -
         >>> [round(float(interval[name]), 2) for name in ("low", "centre", "high")]
         [8.04, 10.0, 11.96]
     """
-    data, level = _by_seed(data), _level("level", level)
+    data, level = by_seed(data), _level("level", level)
     method = checks.one_of("t", "bootstrap")("method", method)
     values, count = data.values, data.shape[-1]
     mean = values.mean(-1)
     if count == 1:
-        return _interval(data, mean, mean - np.inf, mean + np.inf)
+        return as_dataset(data, mean, mean - np.inf, mean + np.inf)
     if method == "bootstrap":
-        return _interval(data, mean, *_bootstrap([values], np.mean, level))
+        return as_dataset(data, mean, *_bootstrap([values], np.mean, level))
     half = scipy.stats.t.ppf((1 + level) / 2, count - 1) * values.std(-1, ddof=1) / np.sqrt(count)
-    return _interval(data, mean, mean - half, mean + half)
+    return as_dataset(data, mean, mean - half, mean + half)
 
 
 def tolerance_interval(data: PerSeed, coverage: float = 0.9, level: float = 0.95) -> xr.Dataset:
@@ -70,12 +70,12 @@ def tolerance_interval(data: PerSeed, coverage: float = 0.9, level: float = 0.95
         >>> [float(interval[name]) for name in ("low", "centre", "high")]
         [2.0, 51.0, 100.0]
     """
-    data, coverage, level = _by_seed(data), _level("coverage", coverage), _level("level", level)
+    data, coverage, level = by_seed(data), _level("coverage", coverage), _level("level", level)
     ordered, count = np.sort(data.values), data.shape[-1]
     # The range from the k-th lowest to the k-th highest holds the coverage with this confidence.
     confidences = scipy.stats.binom.cdf(count - 2 * np.arange(1, count // 2 + 2), count, coverage)
     trimmed = max(int((confidences >= level).sum()) - 1, 0)
-    interval = _interval(
+    interval = as_dataset(
         data, np.median(ordered, -1), ordered[..., trimmed], ordered[..., -1 - trimmed]
     )
     return interval.assign_attrs(level=float(confidences[trimmed]))
@@ -106,7 +106,7 @@ def paired_difference(
         raise checks.InputError(
             f"these scores are over {budgets[0]} and over {budgets[1]}, so they cannot be compared"
         )
-    first, second = _by_seed(first), _by_seed(second)
+    first, second = by_seed(first), by_seed(second)
     for name in set(first.dims) & set(second.dims):
         if set(first[name].values) != set(second[name].values):
             raise checks.InputError(
@@ -131,7 +131,7 @@ def interquartile_mean(tasks: Mapping[str, PerSeed], level: float = 0.95) -> xr.
         >>> float(fa.analysis.interquartile_mean(tasks).centre)
         4.5
     """
-    samples = [_by_seed(scores) for scores in tasks.values()]
+    samples = [by_seed(scores) for scores in tasks.values()]
     if len({sample.shape for sample in samples}) != 1:
         raise checks.InputError(
             "give at least one task, and equally many seeds and points for each"
@@ -152,22 +152,27 @@ def interquartile_mean(tasks: Mapping[str, PerSeed], level: float = 0.95) -> xr.
         cut = ordered.shape[axis] // 4
         return ordered.take(range(cut, ordered.shape[axis] - cut), axis).mean(axis)
 
-    centre, level = statistic(*values, axis=-1), _level("level", level)
-    alone = values[0].shape[-1] == 1
-    low, high = (
-        (centre - np.inf, centre + np.inf) if alone else _bootstrap(values, statistic, level)
-    )
-    return _interval(xr.concat(samples, "seed"), centre, low, high)
+    return as_dataset(xr.concat(samples, "seed"), *stratified(values, statistic, level))
+
+
+def stratified(
+    samples: list[np.ndarray], statistic: Callable[..., np.ndarray], level: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A statistic of some samples, and the ends of its interval when each is resampled apart."""
+    centre, level = statistic(*samples, axis=-1), _level("level", level)
+    if any(sample.shape[-1] == 1 for sample in samples):
+        return centre, centre - np.inf, centre + np.inf
+    return centre, *_bootstrap(samples, statistic, level)
 
 
 def _bootstrap(
     samples: list[np.ndarray], statistic: Callable[..., np.ndarray], level: float
 ) -> tuple[np.ndarray, np.ndarray]:
     # Plain percentiles are too narrow for few seeds; Hesterberg's (2015) expansion corrects that.
-    count = samples[0].shape[-1]
+    count = min(sample.shape[-1] for sample in samples)
     widened = np.sqrt(count / (count - 1)) * scipy.stats.t.ppf((1 + level) / 2, count - 1)
     level = min(2 * scipy.stats.norm.cdf(widened) - 1, 1 - 1e-12)
-    samples = list(map(np.nan_to_num, samples))  # `_interval` puts the NaNs back
+    samples = list(map(np.nan_to_num, samples))  # `as_dataset` puts the NaNs back
     result = scipy.stats.bootstrap(
         samples,
         statistic,
@@ -186,7 +191,8 @@ def _bootstrap(
     return np.minimum(low, centre - half), np.maximum(high, centre + half)
 
 
-def _by_seed(data: PerSeed) -> xr.DataArray:
+def by_seed(data: PerSeed) -> xr.DataArray:
+    """The data as floats, with `seed` as its last dimension."""
     if isinstance(data, xr.Dataset):
         raise checks.InputError(
             "give one variable, such as fa.analysis.scores(results), not the whole Dataset"
@@ -206,7 +212,10 @@ def _level(name: str, value: float) -> float:
     return float(value)
 
 
-def _interval(data: xr.DataArray, centre: ArrayLike, low: ArrayLike, high: ArrayLike) -> xr.Dataset:
+def as_dataset(
+    data: xr.DataArray, centre: ArrayLike, low: ArrayLike, high: ArrayLike
+) -> xr.Dataset:
+    """An interval over the seeds of `data`, which is NaN wherever one of them is."""
     missing = data.isnull().sum("seed")
     parts = {"centre": centre, "low": low, "high": high}
     interval = {

@@ -149,13 +149,14 @@ def summary(results: xr.Dataset, variable: str | None = None) -> list[dict[str, 
         columns["last tenth"] = sensitivity(results, variable, last=0.1)
     return [
         {"setting": label or "default"}
-        | {name: _estimate(column.isel(where)) for name, column in columns.items()}
+        | {name: estimate(column.isel(where)) for name, column in columns.items()}
         | {"failed runs": failures(results.isel(where)) or "none"}
         for label, where in settings(results, runs.grid_names(results))
     ]
 
 
-def _estimate(interval: xr.Dataset) -> str:
+def estimate(interval: xr.Dataset) -> str:
+    """A mean and its interval, to the digits that the interval supports."""
     if interval.missing:
         return f"no value in {int(interval.missing)} runs"
     centre, half = float(interval.centre), float(interval.high - interval.centre)

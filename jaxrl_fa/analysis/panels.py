@@ -49,10 +49,7 @@ def plot_panels(
     """
     if not isinstance(panels, Mapping) or not panels or hasattr(panels, "data_vars"):
         raise checks.InputError("panels must be a dict from titles to results, with at least one")
-    if columns is None:
-        columns = math.ceil(len(panels) / math.ceil(len(panels) / 4))
-    columns = min(checks.count("columns", columns), len(panels))
-    rows = math.ceil(len(panels) / columns)
+    rows, columns = _arrangement(len(panels), columns)
     is_new = figure is None
     if figure is None:
         figure = style.new_figure(columns * _PANEL_WIDTH, rows * _PANEL_HEIGHT)
@@ -72,3 +69,16 @@ def plot_panels(
             ax.yaxis.label.set_visible(i % columns == 0)
     legends.legend_below(figure, lines.shared_keys(axes), grow=is_new)
     return figure
+
+
+def figure_for(panels: int) -> Figure:
+    """An empty figure that pyplot does not know of, with room for some panels and their legend."""
+    rows, columns = _arrangement(panels, None)
+    return Figure(figsize=(max(columns, 1.5) * _PANEL_WIDTH, rows * _PANEL_HEIGHT + 0.4))
+
+
+def _arrangement(panels: int, columns: int | None) -> tuple[int, int]:
+    if columns is None:
+        columns = math.ceil(panels / math.ceil(panels / 4))
+    columns = min(checks.count("columns", columns), panels)
+    return math.ceil(panels / columns), columns

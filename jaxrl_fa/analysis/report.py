@@ -4,30 +4,40 @@ import base64
 import io
 import json
 import os
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jinja2
-import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._files import write_text
-from jaxrl_fa.analysis import labels, plots, runs, selection
+from jaxrl_fa.analysis import labels, panels, plots, runs, selection, settings, tables, tuning
+from jaxrl_fa.analysis.across_tasks import normalised_scores, probability_of_improvement
+from jaxrl_fa.analysis.intervals import interquartile_mean
+from jaxrl_fa.analysis.study import Scoring, Study, Sweeps, as_study
+from jaxrl_fa.analysis.study_plots import plot_profiles, plot_study
+from jaxrl_fa.runner.planning.grid import SETTING
 
 _SIGNATURE = '<meta name="generator" content="jaxrl_fa">'
 _MOST_CURVES = 12
 
 
-def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str]) -> None:
-    """Write the page for some labelled sweeps. It replaces an earlier report, but no other file.
+def write_report(
+    sweeps: Mapping[str, xr.Dataset] | Sweeps,
+    path: str | os.PathLike[str],
+    *,
+    tune: str = "per_env",
+) -> None:
+    """Write the page for a study or some sweeps. It replaces an earlier report, but no other file.
 
     Args:
-        sweeps: the results of each, by label. Those on one task are also drawn together.
+        sweeps: a study, or the results of each sweep by label. The page opens with a table of each
+            on each task.
         path: the HTML file to write.
+        tune: how the table's settings are chosen, as for `tuned`.
 
     Examples:
         >>> import jaxrl_fa as fa
@@ -43,56 +53,119 @@ def write_report(sweeps: Mapping[str, xr.Dataset], path: str | os.PathLike[str])
     path = Path(path)
     if path.exists() and _SIGNATURE not in path.read_text(encoding="utf-8", errors="replace")[:500]:
         raise checks.InputError(f"{path} exists and is not a report; give another name")
-    comparable: dict[tuple[str, ...], dict[str, xr.Dataset]] = defaultdict(dict)
-    sections = []
-    for name, results in sweeps.items():
-        choice = _choice(results)
-        sections.append(_section(name, results, choice))
-        task = (
-            results.attrs["env"],
-            runs.main_variable(results),
-            runs.time_axis(results),
-            results.attrs["protocol"],
-        )
-        comparable[task][name] = _at_best(results, choice)
-    comparisons = [
-        {"title": env, "image": _image(plots.plot_curves, group)}
-        for (env, *_), group in comparable.items()
-        if len(group) > 1
-    ]
+    tune = checks.one_of(*tuning.WAYS)("tune", tune)
+    if not sweeps or isinstance(sweeps, xr.Dataset):
+        raise checks.InputError("give a study, or a dict from labels to the results of sweeps")
+    if all(isinstance(key, tuple) for key in sweeps):
+        study = as_study(cast(Sweeps, sweeps))
+        named = {" on ".join(key): results for key, results in study.items()}
+    else:
+        named = {str(label): results for label, results in sweeps.items()}
+        study = _as_study(named)
+    sections = [_section(name, results, study.scoring) for name, results in named.items()]
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
-    page = templates.get_template("report.html").render(sections=sections, comparisons=comparisons)
+    page = templates.get_template("report.html").render(sections=sections, **_overview(study, tune))
     write_text(path, page)
 
 
-def _choice(results: xr.Dataset) -> selection.Selection | None:
+def _as_study(sweeps: Mapping[str, xr.Dataset]) -> Study:
+    """Sweeps are of one task if they agree in environment, protocol, variable and budget."""
+    tasks: dict[tuple[Any, ...], str] = {}
+    keyed = {}
+    for label, results in sweeps.items():
+        variable, env, axis = (
+            runs.main_variable(results),
+            results.attrs["env"],
+            runs.time_axis(results),
+        )
+        task = env, results.attrs["protocol"], variable, axis, int(results[axis][-1])
+        alike = sum(other[0] == env for other in tasks)
+        keyed[label, tasks.setdefault(task, f"{env} ({alike + 1})" if alike else env)] = results
+    return Study(keyed)
+
+
+def _overview(study: Study, tune: str) -> dict[str, Any]:
     try:
-        return selection.select(runs.scores(results)) if runs.grid_names(results) else None
+        sheet = tables.sheet(study, tune)
+    except selection.Unranked as error:
+        return {"no_table": str(error)}
+    curves = _encoded(
+        plot_study(study, tune=tune, figure=panels.figure_for(len(sheet.rows[0]) - 1))
+    )
+    scores = normalised_scores(study, tune=tune)
+    shapes = {tuple((task, x.size) for task, x in own.items()) for own in scores.values()}
+    tasks = {tuple(own) for own in scores.values()}
+    if (
+        len(scores) < 2
+        or len(tasks) > 1
+        or len(min(tasks)) < 2
+        or any(len({n for _, n in x}) > 1 for x in shapes)
+    ):
+        return {"sheet": sheet, "curves": curves}
+
+    def cells(learner: str) -> list[str]:
+        chances = (
+            ""
+            if other == learner
+            else _range(probability_of_improvement(scores[learner], scores[other]))
+            for other in scores
+        )
+        return [learner, _range(interquartile_mean(scores[learner])), *chances]
+
+    headings = ["Learner", "IQM", *(f"Chance of beating {other}" for other in scores)]
+    across = {"rows": [headings, *map(cells, scores)], "image": _image(plot_profiles, scores)}
+    return {
+        "sheet": sheet,
+        "curves": curves,
+        "across": across,
+        "has_bounds": bool(study.scoring.bounds),
+    }
+
+
+def _range(interval: xr.Dataset) -> str:
+    if interval.missing:
+        return f"no value in {int(interval.missing)} runs"
+    return "{:.2f} ({:.2f} to {:.2f})".format(
+        *(float(interval[x]) for x in ("centre", "low", "high"))
+    )
+
+
+def _choice(results: xr.Dataset, scoring: Scoring) -> selection.Selection | None:
+    if not any(map(settings.of_learner, settings.values_of(settings.as_rows(results)))):
+        return None
+    try:
+        scores = runs.scores(results, scoring.variable, last=scoring.last)
+        return selection.select(scores, minimize=scoring.minimize)
     except selection.Unranked:
         return None
 
 
 def _at_best(results: xr.Dataset, choice: selection.Selection | None) -> xr.Dataset:
     """The chosen setting or, if none could be chosen, the first with the fewest failed runs."""
-    if choice is not None:
-        return results.sel({name: [value] for name, value in choice.setting.items()})
-    failures = runs.failed(results).sum("seed")
-    fewest = np.unravel_index(failures.values.argmin(), failures.shape)
-    return results.isel({name: [i] for name, i in zip(failures.dims, fewest, strict=True)})
+    rows = settings.as_rows(results)
+    if choice is None:
+        return rows.isel({SETTING: [int(runs.failed(rows).sum("seed").values.argmin())]})
+    values = map(settings.of_learner, settings.values_of(rows))
+    return rows.isel({SETTING: [each == choice.setting for each in values]})
 
 
-def _section(name: str, results: xr.Dataset, choice: selection.Selection | None) -> dict[str, Any]:
-    grid = runs.grid_names(results)
+def _section(name: str, results: xr.Dataset, scoring: Scoring) -> dict[str, Any]:
+    choice, variable = _choice(results, scoring), scoring.variable or runs.main_variable(results)
+    grid = list(settings.values_of(settings.as_rows(results))[0])
     is_crowded = results.diverged.size > _MOST_CURVES * results.sizes["seed"]
     shown = _at_best(results, choice) if is_crowded else results
-    images = {"Learning curves": _image(plots.plot_curves, shown)}
-    if "greedy_return" in results:
+    images = {"Learning curves": _image(plots.plot_curves, shown, variable)}
+    if "greedy_return" in results and variable != "greedy_return":
         images["Greedy evaluation"] = _image(plots.plot_curves, shown, "greedy_return")
     if grid:
         parameter = "step_size" if "step_size" in grid else grid[0]
-        images["Sensitivity"] = _image(plots.plot_sensitivity, results, parameter)
+        images["Sensitivity"] = _image(
+            plots.plot_sensitivity, results, parameter, variable, last=scoring.last
+        )
     if len(grid) == 2:
-        images["Heat map"] = _image(plots.plot_heat_map, results, *grid)
+        images["Heat map"] = _image(
+            plots.plot_heat_map, results, *grid, variable, last=scoring.last
+        )
     facts = {key: results.attrs[key] for key in ("learner", "env", "backend")}
     axis = runs.time_axis(results)
     return {
@@ -100,8 +173,8 @@ def _section(name: str, results: xr.Dataset, choice: selection.Selection | None)
         "facts": facts
         | {"seeds": results.sizes["seed"], f"{axis}s": f"{int(results[axis][-1]):,}"},
         "failures": labels.failures(results),
-        "variable": runs.main_variable(results).replace("_", " "),
-        "rows": labels.summary(results),
+        "variable": variable.replace("_", " "),
+        "rows": labels.summary(results, variable),
         "choice": choice,
         "images": images,
         "details": json.dumps(
@@ -110,8 +183,13 @@ def _section(name: str, results: xr.Dataset, choice: selection.Selection | None)
     }
 
 
-def _image(plot: Callable[..., Any], *args: Any) -> str:
-    figure, buffer = Figure(figsize=(6, 3.8), layout="constrained"), io.BytesIO()
-    plot(*args, ax=figure.add_subplot())
+def _image(plot: Callable[..., Any], *args: Any, **options: Any) -> str:
+    figure = Figure(figsize=(6, 3.8), layout="constrained")
+    plot(*args, **options, ax=figure.add_subplot())
+    return _encoded(figure)
+
+
+def _encoded(figure: Figure) -> str:
+    buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=140)
     return base64.b64encode(buffer.getvalue()).decode()

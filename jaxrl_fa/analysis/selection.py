@@ -6,10 +6,12 @@ import numpy as np
 import xarray as xr
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.analysis import runs
+from jaxrl_fa.analysis import runs, settings
 from jaxrl_fa.analysis.intervals import confidence_interval
+from jaxrl_fa.runner.planning.grid import SETTING
 
 _HIGHER_IS_BETTER = None, "episode_return", "reward_per_step", "greedy_return"
+_FRACTIONS = "lam", "gamma", "epsilon"
 
 
 def sensitivity(
@@ -48,6 +50,8 @@ class Selection(NamedTuple):
         low, high: the confidence interval of `score`.
         naive: the best mean over all seeds, which luck has helped; do not report it.
         excluded: how many settings were not eligible, because a run of theirs has no score.
+        on_edge: the fields whose best value is the lowest or the highest that was tried, so that a
+            wider grid might do better.
 
     Examples:
         >>> import jaxrl_fa as fa
@@ -65,6 +69,7 @@ class Selection(NamedTuple):
     high: float
     naive: float
     excluded: int
+    on_edge: tuple[str, ...]
 
 
 class Unranked(checks.InputError):
@@ -82,7 +87,8 @@ def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float =
     """The best setting, with a score that is free of the bias of a maximum over noisy means.
 
     Half of the seeds choose and the other half score. With one seed that cannot be done, and the
-    interval is infinite.
+    interval is infinite. The options of an environment are not chosen: a setting's score is its
+    mean over them.
 
     Args:
         scores: one number for each setting and seed, as `fa.analysis.scores` gives.
@@ -111,6 +117,27 @@ def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float =
         raise checks.InputError(
             "select takes one number for each run: pass fa.analysis.scores(results)"
         )
+    sign, rows = -1 if direction(scores, minimize) else 1, settings.as_rows(scores)
+    tried, table = _over_envs(rows.transpose(SETTING, "seed").values, settings.values_of(rows))
+    eligible = np.flatnonzero(np.isfinite(table).all(1))
+    if not len(eligible):
+        raise Unranked("every setting has a run that diverged or has no score")
+    half = table.shape[1] // 2
+    best = eligible[(sign * table[eligible, : max(half, 1)]).sum(1).argmax()]
+    held_out = confidence_interval(table[best, half:], level)
+    return Selection(
+        tried[best],
+        score=float(held_out.centre),
+        low=float(held_out.low),
+        high=float(held_out.high),
+        naive=float(sign * (sign * table[eligible].mean(1)).max()),
+        excluded=len(table) - len(eligible),
+        on_edge=on_edge(tried[best], tried),
+    )
+
+
+def direction(scores: xr.DataArray, minimize: bool | None) -> bool:
+    """Whether lower is better, for scores that can rank settings."""
     if scores.attrs.get("of_fixed_policy"):
         raise Unranked(
             f"a prediction learner, or one on logged data, cannot affect {scores.name}, so that "
@@ -118,23 +145,33 @@ def select(scores: xr.DataArray, *, minimize: bool | None = None, level: float =
         )
     minimize = is_lower_better(scores) if minimize is None else checks.flag("minimize", minimize)
     if minimize is None:
+        raise Unranked(f"is a lower {scores.name} better? Pass minimize=True or minimize=False")
+    return minimize
+
+
+def on_edge(best: settings.Values, tried: list[settings.Values]) -> tuple[str, ...]:
+    """The numeric fields of `best` that might have been better still beyond the values tried."""
+
+    def is_on_edge(name: str, value: Any) -> bool:
+        if type(value) not in (int, float) or len(values := {x[name] for x in tried}) < 2:
+            return False
+        is_least = value == 0 or (value == 1 and type(value) is int)
+        is_most = value == 1 and name in _FRACTIONS
+        return (value == min(values) and not is_least) or (value == max(values) and not is_most)
+
+    return tuple(name for name, value in best.items() if is_on_edge(name, value))
+
+
+def _over_envs(
+    table: np.ndarray, values: list[settings.Values]
+) -> tuple[list[settings.Values], np.ndarray]:
+    """The learner's settings, and the mean of each over the environments in the grid."""
+    rows: dict[tuple[Any, ...], list[int]] = {}
+    for row, each in enumerate(values):
+        rows.setdefault(tuple(settings.of_learner(each).items()), []).append(row)
+    envs = {frozenset(str(settings.of_env(values[row])) for row in each) for each in rows.values()}
+    if len(envs) > 1:
         raise Unranked(
-            f"is a lower {scores.name} better? Pass minimize=True or minimize=False to select"
+            "these settings were not all run on the same environments, so none is the best"
         )
-    scores = scores.transpose(..., "seed")
-    table = scores.values.reshape(-1, scores.shape[-1])
-    eligible = np.flatnonzero(np.isfinite(table).all(1))
-    if not len(eligible):
-        raise Unranked("every setting has a run that diverged or has no score")
-    half, sign = table.shape[1] // 2, -1 if minimize else 1
-    best = eligible[(sign * table[eligible, : max(half, 1)]).sum(1).argmax()]
-    held_out = confidence_interval(table[best, half:], level)
-    where = zip(scores.dims[:-1], np.unravel_index(best, scores.shape[:-1]), strict=True)
-    return Selection(
-        {str(name): scores[name][index].item() for name, index in where},
-        score=float(held_out.centre),
-        low=float(held_out.low),
-        high=float(held_out.high),
-        naive=float(sign * (sign * table[eligible].mean(1)).max()),
-        excluded=len(table) - len(eligible),
-    )
+    return list(map(dict, rows)), np.stack([table[each].mean(0) for each in rows.values()])

@@ -26,6 +26,7 @@ def as_rows(data: Data) -> Data:
         return data.drop_vars(SETTING, errors="ignore").expand_dims({SETTING: [0]})
     shape = [data.sizes[dim] for dim in dims]
     places = np.unravel_index(np.arange(math.prod(shape)), shape)
+    data = data.assign_coords({dim: data[dim] for dim in dims})
     rows = data.isel({dim: xr.Variable("_row", x) for dim, x in zip(dims, places, strict=True)})
     rows = rows.drop_vars(SETTING, errors="ignore").rename(_row=SETTING)
     return rows.assign_coords({SETTING: np.arange(math.prod(shape))}).transpose(SETTING, ...)
@@ -38,6 +39,8 @@ def values_of(rows: Data) -> list[Values]:
         for name, coordinate in rows.coords.items()
         if coordinate.dims == (SETTING,) and name != SETTING
     }
+    if not columns and rows.sizes[SETTING] > 1:  # a user's own array of scores
+        columns = {SETTING: rows[SETTING].values.tolist()}
     return [{name: x[i] for name, x in columns.items()} for i in range(rows.sizes[SETTING])]
 
 

@@ -14,10 +14,72 @@ import platformdirs
 import tyro
 
 from jaxrl_fa._config import checks
+from jaxrl_fa.cli.saved import Saved
 
 
 def train() -> None:
     """Run a learner over seeds and settings; see `jaxrl-fa train LEARNER --help`."""
+
+
+def run(
+    file: tyro.conf.Positional[Path],
+    out: Path | None = None,
+    device: str | None = None,
+    distributed: bool = False,
+) -> None:
+    """Run a study file, and write its figure, table and report. The same command resumes.
+
+    Args:
+        file: The study, in TOML.
+        out: The folder, in place of the file's `out`.
+        device: cpu, gpu or tpu. By default, whichever should be faster.
+        distributed: Share the runs among all processes of a Slurm or MPI job.
+    """
+    from jaxrl_fa.cli import cluster
+
+    cluster.join(distributed)
+    from jaxrl_fa.cli import run
+
+    _keep_compiled_code()
+    run.run(file, {"out": out, "device": device})
+
+
+def evaluate(
+    saved: tyro.conf.OmitArgPrefixes[Saved],
+    seed: int | None = None,
+    episodes: int = 100,
+    epsilon: float = 0.0,
+) -> None:
+    """Score the agents of a saved sweep, without their exploration.
+
+    Args:
+        seed: Whose agent; by default, every seed's.
+        episodes: How many each agent plays.
+        epsilon: The chance of a random action.
+    """
+    from jaxrl_fa.cli import playing
+
+    _keep_compiled_code()
+    playing.evaluate(saved, seed, episodes, epsilon)
+
+
+def watch(
+    saved: tyro.conf.OmitArgPrefixes[Saved],
+    seed: int | None = None,
+    out: Path | None = None,
+    epsilon: float = 0.0,
+) -> None:
+    """Record one episode of a saved agent as a GIF.
+
+    Args:
+        seed: Whose agent; by default, the first.
+        out: The file to write; by default, seed-N.gif in the folder.
+        epsilon: The chance of a random action.
+    """
+    from jaxrl_fa.cli import playing
+
+    _keep_compiled_code()
+    playing.watch(saved, seed, out, epsilon)
 
 
 def demo(out: Path = Path("runs/demo.png")) -> None:
@@ -35,8 +97,8 @@ def demo(out: Path = Path("runs/demo.png")) -> None:
 def list_() -> None:
     """List the learners and the environments."""
     from jaxrl_fa import envs, protocols
-    from jaxrl_fa.cli import catalogue
     from jaxrl_fa.envs import registry
+    from jaxrl_fa.presets import catalogue
 
     print("Learners:")
     for name in catalogue.modules():
@@ -58,14 +120,18 @@ def report(folders: tyro.conf.Positional[list[Path]], out: Path = Path("report.h
     """Write one HTML page that compares saved sweeps.
 
     Args:
-        folders: Folders that `train --out` or `fa.sweep(out=...)` filled.
+        folders: Folders that `train --out` or `fa.sweep(out=...)` filled, or that of one study.
         out: The page to write.
     """
     import jaxrl_fa as fa
+    from jaxrl_fa.runner.storage.folder import STUDY
 
     if not folders:
         raise checks.InputError("give at least one folder to report on")
-    fa.analysis.write_report({str(folder): fa.load(folder) for folder in folders}, out)
+    if len(folders) == 1 and (folders[0].expanduser() / STUDY).exists():
+        fa.analysis.write_report(fa.load_study(folders[0]), out)
+    else:
+        fa.analysis.write_report({str(folder): fa.load(folder) for folder in folders}, out)
     print(f"Wrote {out}")
 
 
@@ -87,6 +153,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     commands: dict[str, Any] = {
         "train": train,
+        "run": run,
+        "evaluate": evaluate,
+        "watch": watch,
         "demo": demo,
         "list": list_,
         "report": report,
@@ -132,7 +201,7 @@ def program() -> None:
     atexit.register(gc.freeze)
     # Redirected output on Windows has no Greek letters.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    sys.path.append(os.getcwd())  # for --env module:function
+    sys.path.append(os.getcwd())  # for a user's own learner or environment
     sys.exit(main())
 
 

@@ -1,5 +1,6 @@
 """The flags of `jaxrl-fa train`: those below, and one for each field of the learner's config."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -11,12 +12,14 @@ import tyro
 from jaxrl_fa import schedules
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import fields_of
-from jaxrl_fa.cli import catalogue
+from jaxrl_fa.cli import configs
+from jaxrl_fa.cli.saved import Pairs
+from jaxrl_fa.presets import catalogue
 
 Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_behavior_hint="")]
 
-SHAPES = ("tiles", "tilings", "basis_order", "hidden", "dueling", "noisy")
-"""The flags that change a field somewhere inside the approximator."""
+STEPS = 100_000
+"""The length of a run if none is given."""
 
 _SCHEDULES: dict[str, Any] = {
     "linear": schedules.Linear,
@@ -33,9 +36,11 @@ class Options:
     Settings that are not given suit the environment.
 
     Attributes:
-        learner: See `jaxrl-fa list`. Put it before --help to see its settings too.
+        learner: See `jaxrl-fa list`, or give your own as module:name. Put it before
+            --help to see its settings too.
         env: By default CartPole-v1 for control and RandomWalk1000 for prediction. It may be
             gymnasium/NAME, or module:function. With --data, it is only for measuring on.
+        env_option: Options of the environment, such as gravity=1.6. Several values make a grid.
         data: Learn from this log: a CSV or NPZ file, or a Minari dataset.
         columns: With --data, the columns of any field, such as obs=x,v reward=profit.
         num_actions: With --data, if some action is not in the log.
@@ -47,6 +52,7 @@ class Options:
             saved run longer, give its first --steps here.
         points: With --steps, the points on the learning curve.
         out: A folder for results.nc, a plot and checkpoints. The same command resumes there.
+        start: A finished folder of this learner, whose runs these go on from.
         max_steps: The time limit of an episode, or none.
         protocol: For MinAtar, published or gymnax. For Atari, sticky or nature.
         opponent: For TicTacToe, random or perfect.
@@ -68,6 +74,7 @@ class Options:
 
     learner: tyro.conf.Positional[str]
     env: str | None = None
+    env_option: Pairs = ()
     data: str | None = None
     columns: Values = ()
     num_actions: int | None = None
@@ -78,6 +85,7 @@ class Options:
     budget: str | None = None
     points: str | None = None
     out: Path | None = None
+    start: Path | None = None
     max_steps: Annotated[str, tyro.conf.arg(help_behavior_hint="")] = ""
     protocol: str | None = None
     opponent: str | None = None
@@ -102,7 +110,7 @@ def parse(argv: Sequence[str]) -> tuple[Options, dict[str, list[Any]]]:
     names = {name.replace("-", "_"): name for name in catalogue.modules()}
     named = [word for word in argv if word.lower().replace("-", "_") in names]
     named = list(argv[:1]) if argv and not argv[0].startswith("-") else named
-    fields = fields_of(catalogue.learner(named[0]).Config) if named else {}
+    fields = fields_of(configs.learner(named[0]).Config) if named else {}
     flags = [
         (name, Annotated[Values, tyro.conf.arg(help=field.help)], dataclasses.field(default=()))
         for name, field in fields.items()
@@ -133,6 +141,37 @@ def value(text: str) -> Any:
         raise checks.InputError(
             f"write this schedule as {kind}:{','.join(fields_of(schedule))}"
         ) from None
+
+
+def literal(text: str) -> Any:
+    """An option of an environment, which has no checks of its own to read text."""
+    words = {"true": True, "false": False, "none": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    for kind in int, float:
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    if text.partition(":")[0].lower().replace("_", "-") in _SCHEDULES:
+        return value(text)
+    return list(map(literal, text.split(","))) if "," in text else text
+
+
+def pairs(flag: str, groups: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+    """The values of each name, from words such as `gravity=1.6 9.8 length=1`."""
+    found: dict[str, list[str]] = {}
+    for words in groups:
+        if words and "=" not in words[0]:
+            raise checks.InputError(f"write {flag} as NAME=VALUE, not {words[0]}")
+        for word in words:
+            if "=" in word:
+                name, _, word = word.partition("=")
+            found.setdefault(name.replace("-", "_"), []).append(word)
+    return found
+
+
+def env_options(groups: Sequence[Sequence[str]]) -> dict[str, list[Any]]:
+    """The values that `--env-option` gives each option."""
+    return {name: list(map(literal, x)) for name, x in pairs("--env-option", groups).items()}
 
 
 def columns(pairs: Sequence[str]) -> dict[str, Any]:

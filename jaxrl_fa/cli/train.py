@@ -9,7 +9,7 @@ import jax
 import jaxrl_fa as fa
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
-from jaxrl_fa.cli import catalogue, offline, output
+from jaxrl_fa.cli import cluster, configs, offline, output
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.presets import environments, learners
@@ -20,20 +20,18 @@ from jaxrl_fa.runner.planning import grid as grids
 def run(argv: Sequence[str]) -> None:
     """Parse the flags, sweep, and print and save the outcome."""
     options, settings = flags.parse(argv)
-    if options.distributed:
-        try:
-            jax.distributed.initialize()  # this must come before gymnax starts the backend
-        except ValueError as error:
-            raise checks.InputError(f"--distributed found no cluster to join: {error}") from None
-    learner = catalogue.learner(options.learner)
-    env = _environment(learner, options)
+    cluster.join(options.distributed)
+    learner = configs.learner(options.learner)
+    env_options = flags.env_options(options.env_option)
+    env = _environment(learner, options, env_options)
     log = offline.read(options, settings, env)
     budget = _budget(options) if log is None else offline.budget(options)
     steps = options.budget or budget["steps"] or (log and log.rows * budget["epochs"])
     source = log or env
     assert source is not None
     config, grid = _config(learner, env or source, options, settings, steps)
-    measures = _measures(learner, env, config, grid, options)
+    varied = {grids.ENV + name: values for name, values in env_options.items() if len(values) > 1}
+    measures = _measures(learner, env, config, grid, options, bool(varied))
     if log is not None:
         config = offline.with_room_for(log, config, settings)
         measures["measure"] |= offline.measures(learner, log)
@@ -43,7 +41,8 @@ def run(argv: Sequence[str]) -> None:
         source,
         seeds=flags.seeds(options.seeds),
         out=options.out,
-        grid=grid,
+        start=options.start,
+        grid=grid | varied,
         device=options.device,
         **budget,
         **measures,
@@ -55,8 +54,12 @@ def run(argv: Sequence[str]) -> None:
             output.save_curves(panels, options.out.expanduser() / "curves.png")
 
 
-def _environment(learner: Learner[C, S], options: flags.Options) -> Env | None:
+def _environment(
+    learner: Learner[C, S], options: flags.Options, env_options: dict[str, list[Any]]
+) -> Env | None:
     if options.data is not None and options.env is None:
+        if env_options:
+            raise checks.InputError("--env-option needs an --env")
         return None
     default = "CartPole-v1" if protocols.is_controller(learner) else "RandomWalk1000"
     name = options.env or ("AccessControl" if protocols.is_continuing(learner) else default)
@@ -69,48 +72,32 @@ def _environment(learner: Learner[C, S], options: flags.Options) -> Env | None:
         "protocol": protocol,
         "opponent": options.opponent,
     }
-    return fa.envs.make(name, **{key: value for key, value in given.items() if value})
+    first = {key: values[0] for key, values in env_options.items()}
+    return fa.envs.make(name, **{key: value for key, value in given.items() if value} | first)
 
 
 def _config(
     learner: Any, env: Env, options: flags.Options, settings: dict[str, list[Any]], steps: Any
 ) -> tuple[Any, dict[str, Any]]:
     """The config with each flag's only value, and a grid of the flags that have several."""
-    chosen: dict[str, Any] = {"preset": options.preset, "steps": steps}
-    config = fa.presets.config(
-        learner,
-        env,
-        approximator=options.approximator,
-        candidates=options.candidates,
-        **chosen,
-    )
-    shapes = {}
-    for flag in (flag for flag in flags.SHAPES if getattr(options, flag) and flag not in settings):
-        field = "." + flag.removeprefix("basis_")
-        path = next((path for path in grids.paths(config) if path.endswith(field)), None)
-        if path is None:
-            raise checks.InputError(
-                f"--{flag.replace('_', '-')} does not apply to this kind of --approximator"
-            )
-        shapes[path] = list(map(flags.value, getattr(options, flag)))
-    if shapes:  # the default step size follows the features, and must be safe for all of them
-        variants = [each.approximator for each in grids.Grid(config, shapes).configs]
-        configs = [
-            fa.presets.config(learner, env, approximator=each, **chosen) for each in variants
-        ]
-        config = min(configs, key=lambda each: jax.tree.leaves(getattr(each, "step_size", 0)))
-    settings = settings | shapes
-    config = grids.replace(config, {name: values[0] for name, values in settings.items()})
-    return config, {name: values for name, values in settings.items() if len(values) > 1}
+    chosen = {name: getattr(options, name) for name in ("preset", "approximator", "candidates")}
+    shapes = {name: list(map(flags.value, getattr(options, name))) for name in configs.SHAPES}
+    shapes = {name: values for name, values in shapes.items() if values and name not in settings}
+    return configs.build(learner, env, chosen | {"steps": steps}, settings | shapes)
 
 
 def _budget(options: flags.Options) -> dict[str, Any]:
-    steps = 100_000 if options.steps is None and options.episodes is None else options.steps
+    steps = flags.STEPS if options.steps is None and options.episodes is None else options.steps
     return {"steps": steps, "episodes": options.episodes, "points": options.points}
 
 
 def _measures(
-    learner: Any, env: Env | None, config: Any, grid: dict[str, Any], options: flags.Options
+    learner: Any,
+    env: Env | None,
+    config: Any,
+    grid: dict[str, Any],
+    options: flags.Options,
+    env_varies: bool,
 ) -> dict[str, Any]:
     policy, behaviour = (text and flags.value(text) for text in (options.policy, options.behaviour))
     arguments: dict[str, Any] = {"policy": policy, "behaviour": behaviour, "measure": {}}
@@ -121,6 +108,12 @@ def _measures(
         return arguments
     if options.data is not None and is_control:
         greedy_episodes = greedy_episodes or offline.GREEDY_EPISODES
+    env_varies |= bool(env.made_from and env.made_from.schedules)
+    if not is_control and env_varies:
+        print("No value error is measured, since the environment varies", file=sys.stderr)
+        return fa.presets.prediction_arguments(env, config.gamma, policy, behaviour) | {
+            "measure": {}
+        }
     if not is_control and (policy or options.data is None):  # a log's own policy is not known
         gammas = {each.gamma for each in grids.Grid(config, grid).configs}
         each_gamma = [
@@ -136,7 +129,7 @@ def _measures(
                 "value_error": lambda s: jax.numpy.nanmax(jax.numpy.stack([e(s) for e in errors]))
             }
     if greedy_episodes is not None:
-        greedy = fa.greedy_return(learner, env, episodes=greedy_episodes)
+        greedy = fa.greedy_return(learner, env if options.data else None, episodes=greedy_episodes)
         arguments["measure"]["greedy_return"] = greedy
     return arguments
 

@@ -50,6 +50,14 @@ class Outcome(NamedTuple, Generic[State]):
     extras: Mapping[str, jax.Array | float] | None = None
 
 
+class MadeFrom(NamedTuple):
+    """What `make` was given. An option that follows a schedule is in `options` at its first value."""
+
+    source: Any
+    options: Mapping[str, Any]
+    schedules: Mapping[str, Any]
+
+
 class Env(abc.ABC, Generic[State]):
     """An environment together with its parameters, as pure functions that JAX can trace.
 
@@ -65,6 +73,7 @@ class Env(abc.ABC, Generic[State]):
         num_states: if observations are the numbers 0 to `num_states` − 1, that count.
         is_continuing: whether it is known never to terminate.
         resets_itself: whether `step` has already begun the next episode when it reports an end.
+        made_from: `fa.envs.make` sets this, so that a sweep can build it again with other options.
 
     Examples:
         >>> import jax, jaxrl_fa as fa
@@ -85,6 +94,7 @@ class Env(abc.ABC, Generic[State]):
     num_states: int | None = None
     is_continuing: bool = False
     resets_itself: bool = False
+    made_from: MadeFrom | None = None
 
     @functools.cached_property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """Environments by name."""
 
+import copy
 import functools
 import inspect
 import pkgutil
@@ -17,10 +18,11 @@ from jaxrl_fa.envs.adapters.gym import env as gym
 from jaxrl_fa.envs.adapters.log import Log
 from jaxrl_fa.envs.adapters.options import from_options
 from jaxrl_fa.envs.adapters.subclass import SubclassEnv
-from jaxrl_fa.envs.base import Env, EnvLike
+from jaxrl_fa.envs.base import Env, EnvLike, MadeFrom
 from jaxrl_fa.envs.games import game2048, tic_tac_toe
 from jaxrl_fa.envs.hosted.env import HostedEnv
 from jaxrl_fa.envs.tasks import continuous, textbook
+from jaxrl_fa.schedules import Schedule
 from jaxrl_fa.transition import Transition
 
 _OURS: dict[str, Callable[..., Any]] = {
@@ -82,7 +84,9 @@ def make(
         max_steps: the time limit; None for no limit. By default it is the environment's own.
         params: gymnax parameters, if not the default ones.
         options: arguments for the constructor of a named environment or for a function, or fields
-            of `params`. `masks=False` ignores Gymnasium's `info["action_mask"]`.
+            of `params`. `masks=False` ignores Gymnasium's `info["action_mask"]`. One that is a
+            `fa.schedules.Schedule` follows it in `fa.sweep` and `fa.train`, by the run's steps;
+            anywhere else it keeps its first value.
 
     Returns:
         An `Env` whose `step` gives arrays and applies the time limit.
@@ -93,6 +97,36 @@ def make(
         >>> car.num_actions, car.max_steps
         (3, 500)
     """
+    given = options | _given(max_steps, params)
+    if isinstance(env, _ADAPTED) and not given:
+        return env
+    schedules = {name: x for name, x in options.items() if isinstance(x, Schedule)}
+    first = {name: float(schedule(0)) for name, schedule in schedules.items()}
+    made = _build(env, max_steps, params, options | first)
+    if made.made_from is not None:  # a user's function called `make`, and may hold on to this
+        if made.made_from.schedules:
+            return made
+        made = copy.copy(made)
+    made.made_from = MadeFrom(env, given | first, schedules)
+    made.protocol = {**made.protocol, **schedules}
+    return made
+
+
+def make_to_play(env: EnvLike) -> Env:
+    """`make(env)`, in its fastest form for a caller that never goes back to an earlier state."""
+    env = make(env)
+    if not isinstance(env, atari.Atari):
+        return env
+    env.hosted.made_from = env.made_from
+    return env.hosted
+
+
+def _given(max_steps: Any, params: Any) -> dict[str, Any]:
+    limit = {} if max_steps is ... else {"max_steps": max_steps}
+    return limit | ({} if params is None else {"params": params})
+
+
+def _build(env: Any, max_steps: Any, params: Any, options: dict[str, Any]) -> Env:
     if isinstance(env, type) and issubclass(env, Env):
         raise checks.InputError(f"env needs an instance: write {env.__name__}(...)")
     if isinstance(env, Env):
@@ -105,21 +139,14 @@ def make(
     if isinstance(env, tuple) and len(env) == 2:
         env, own_params = env
         params = own_params if params is None else params
-    rules: dict[str, Any] = options | ({} if max_steps is ... else {"max_steps": max_steps})
     if (adapter := _adapter_of(env)) is not None:
-        rules |= {} if params is None else {"params": params}
+        rules = options | _given(max_steps, params)
         _check_options(adapter, rules)
         return make(adapter(**rules))
     if not isinstance(env, str | int):
         return from_options(lambda: env, params, max_steps, options)
     name = _plain_name(str(env))
     return from_options(_OURS.get(name) or _constructor(name), params, max_steps, options)
-
-
-def make_to_play(env: EnvLike) -> Env:
-    """`make(env)`, in its fastest form for a caller that never goes back to an earlier state."""
-    env = make(env)
-    return env.hosted if isinstance(env, atari.Atari) else env
 
 
 def _adapter_of(env: Any) -> Callable[..., Env] | None:
@@ -173,7 +200,9 @@ def _plain_name(name: str) -> str:
 
 
 def _from_function(build: Callable[..., Any], **options: Any) -> Env:
-    ours = {name: options.pop(name) for name in ("max_steps", "masks", "params") if name in options}
+    ours: dict[str, Any] = {
+        name: options.pop(name) for name in ("max_steps", "masks", "params") if name in options
+    }
     _check_options(build, options)
     built = build(**options)
     if isinstance(built, gymnasium.Env):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -164,7 +164,7 @@ def evaluate(
 
 def greedy_return(
     learner: Controller[C, S],
-    env: EnvLike,
+    env: EnvLike | None = None,
     *,
     episodes: int = 10,
     epsilon: float = 0.0,
@@ -174,7 +174,8 @@ def greedy_return(
 
     Args:
         learner: the sweep's learner.
-        env: the environment to score it on, usually the sweep's.
+        env: the environment to score it on; by default each run's own, with the options that a
+            grid or a schedule gives it.
         episodes: how many to play at each point.
         epsilon: the chance of a random action.
         step_limit: an episode that outlasts this makes the point NaN.
@@ -192,5 +193,10 @@ def greedy_return(
         3.0
     """
     returns = functools.partial(evaluate, episodes=episodes, epsilon=epsilon, step_limit=step_limit)
-    env = envs.make(env)
-    return lambda state, key: returns(learner, state, env, key).mean()
+
+    def measure(state: S, key: jax.Array, env: Env) -> jax.Array:
+        return returns(learner, state, env, key).mean()
+
+    return cast(
+        Measure[S], measure if env is None else functools.partial(measure, env=envs.make(env))
+    )

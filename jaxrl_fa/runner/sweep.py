@@ -1,32 +1,31 @@
 """One call runs an experiment."""
 
 import contextlib
+import functools
 import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
 import xarray as xr
-from rich.console import Console
-from rich.progress import Progress
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike
 from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.runner.execution.dispatch import Dispatcher
-from jaxrl_fa.runner.execution.team import Team, together
+from jaxrl_fa.runner.execution.job import Job, warn_about
+from jaxrl_fa.runner.execution.progress import bar
+from jaxrl_fa.runner.execution.team import together
 from jaxrl_fa.runner.execution.wave import Wave
-from jaxrl_fa.runner.loop import batches, diagnostics
+from jaxrl_fa.runner.loop import batches
 from jaxrl_fa.runner.loop.blocks import code_for
-from jaxrl_fa.runner.planning import hosts, placement
+from jaxrl_fa.runner.planning import placement
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.devices import DeviceLike
+from jaxrl_fa.runner.planning.grid import GridLike
 from jaxrl_fa.runner.planning.plan import Measures, Plan, Tracks, source_for
-from jaxrl_fa.runner.storage.folder import Folder
-from jaxrl_fa.runner.storage.records import record_of
+from jaxrl_fa.runner.storage.origin import SavedOrigin
 from jaxrl_fa.runner.storage.table import Table
 
 STEP_LIMIT = 1_000_000
@@ -42,12 +41,13 @@ def sweep(
     episodes: float | None = None,
     epochs: float | None = None,
     points: int | None = None,
-    grid: Mapping[str, object] | None = None,
+    grid: GridLike | None = None,
     measure: Measures[S] | None = None,
     track: Tracks[S] | None = None,
     policy: PolicyLike | None = None,
     behaviour: PolicyLike | None = None,
     step_limit: float = STEP_LIMIT,
+    start: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float | None = None,
     callback: Callable[[xr.Dataset], object] | None = None,
@@ -66,10 +66,12 @@ def sweep(
         epochs: with logged data, the passes over it; 1 by default.
         points: with `steps` or `epochs`, how many points to report; 100 by default.
         grid: values for fields of the config, such as `{"lam": [0, 0.9]}`. Dots reach nested
-            fields, and a dict in place of the list gives each value a label.
+            fields, "env.gravity" is an option of the environment, and a dict in place of the list
+            gives each value a label. Or a list with a dict for each setting, as `fa.grids.random`
+            gives; its dimension is `setting`.
         measure: functions of the learner's state, taken at each point. One that has an argument
-            named `key` is also given a random key. One that returns a dict gives a variable
-            `name.entry` for each entry.
+            named `key` is also given a random key, and one that requires `env` the run's
+            environment. One that returns a dict gives a variable `name.entry` for each entry.
         track: functions of the state and the transition that it is about to learn from,
             averaged over the steps since the last point.
         policy: for prediction, the policy to evaluate: "uniform", probabilities of the actions
@@ -78,8 +80,10 @@ def sweep(
         behaviour: for off-policy prediction, the policy that acts. See `fa.fit` for logged data.
         step_limit: with `episodes`, a run stops and is marked `unfinished` once one of its
             episodes has lasted this many steps.
+        start: the folder of a finished sweep of this learner. Each run goes on, under this config
+            and in a new episode, from the state of the run there with its seed and setting.
         out: a folder to save in. The same call then resumes if it was stopped, returns at once
-            if it was finished, and given more seeds or steps runs only what is new.
+            if it was finished, and given more seeds, steps or settings runs only what is new.
         checkpoint_seconds: the time between checkpoints; by default a minute, or more if saving
             is slow.
         callback: called after each chunk with the results so far, for your own logger.
@@ -118,55 +122,17 @@ def sweep(
             policy=policy,
             behaviour=behaviour,
             device=device,
+            origin=None if start is None else functools.partial(SavedOrigin, start),
         )
         if checkpoint_seconds is not None:
             checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
-        folder, asked_for = None if out is None else Folder(out), plan.seeds
-        record = record_of(plan) if folder else {}
-        results = folder.finished(plan, record) if folder else None
-        is_finished = all(team.gather(np.array([results is not None])))
-        if results is None or not is_finished:
-            if folder:
-                claim.enter_context(folder.claimed(plan, record))
-            results = _run(plan, team, folder, checkpoint_seconds, callback, progress)
-    if not np.array_equal(asked_for, results.seed):
-        results = results.sel(seed=asked_for)
-    _warn_about_stopped_runs(results, plan.budget)
-    _warn_about_bias(results, plan.budget)
-    return results
-
-
-def _run(
-    plan: Plan,
-    team: Team,
-    folder: Folder | None,
-    checkpoint_seconds: float | None,
-    callback: Callable[[xr.Dataset], object] | None,
-    progress: bool,
-) -> xr.Dataset:
-    table, attrs = Table(plan.coordinates, plan.point), plan.attrs()
-    console = Console(
-        stderr=True,
-        force_jupyter=False,  # a live bar there needs ipywidgets
-        quiet=not (progress and hosts.is_first()),
-        markup=False,
-        highlight=False,
-    )
-    runs = "1 run" if plan.runs == 1 else f"{plan.runs:,} runs"
-    console.print(f"{attrs['learner']} on {attrs['env']}: {runs} on {attrs['backend']}")
-    with Progress(console=console, disable=console.quiet) as bar:
-        task = bar.add_task("", total=1 / jax.process_count())
-
-        def report() -> None:
-            bar.update(task, completed=_fraction_done(table, plan.budget))
-            if callback is not None:
-                callback(table.dataset(attrs))
-
-        Dispatcher(plan, table, team, folder, checkpoint_seconds, report).run()
-        bar.update(task, completed=1)
-    results = table.dataset(attrs)
-    if folder is not None:
-        folder.write_results(results)
+        job = Job(plan, out, team)
+        job.claim(claim)
+        attrs, runs = plan.attrs(), "1 run" if plan.runs == 1 else f"{plan.runs:,} runs"
+        title = f"{attrs['learner']} on {attrs['env']}: {runs} on {attrs['backend']}"
+        with bar(title, progress and job.results is None) as show:
+            results = job.run(checkpoint_seconds, callback, lambda done: show(done, ""))
+    warn_about(results, plan.budget)
     return results
 
 
@@ -226,9 +192,7 @@ def train(
         wave.start()
         for _ in wave.chunks():
             pass
-    results = table.dataset({})
-    _warn_about_stopped_runs(results, plan.budget)
-    _warn_about_bias(results, plan.budget)
+    warn_about(table.dataset({}), plan.budget)
     return batches.unwrap(wave.first_run().state)
 
 
@@ -243,7 +207,7 @@ def compile_for(
     episodes: float | None = None,
     epochs: float | None = None,
     points: int | None = None,
-    grid: Mapping[str, object] | None = None,
+    grid: GridLike | None = None,
     measure: Measures[S] | None = None,
     track: Tracks[S] | None = None,
     policy: PolicyLike | None = None,
@@ -294,36 +258,3 @@ def compile_for(
     runs = placement.wave_size(program, plan.runs, plan.workers)
     layout = placement.layout(program, runs, plan.workers)
     return code_for(program, layout).advance_on(plan.workers.devices[0])
-
-
-def _fraction_done(table: Table, budget: Budget) -> float:
-    done = table.points if budget.axis == "episode" else table.steps
-    return float(np.where(table.is_active(), done / budget.length, 1).mean())
-
-
-def _warn_about_stopped_runs(results: xr.Dataset, budget: Budget) -> None:
-    reasons = {
-        "diverged": "diverged",
-        "unfinished": f"stopped in an episode that reached step_limit={budget.step_limit:,}",
-    }
-    for flag, reason in reasons.items():
-        if flag in results and (count := int(results[flag].sum())):
-            warnings.warn(
-                f"{count:,} of {results[flag].size:,} runs {reason}; results.{flag} marks them, and "
-                "their later points are NaN",
-                RuntimeWarning,
-                stacklevel=3,
-            )
-
-
-def _warn_about_bias(results: xr.Dataset, budget: Budget) -> None:
-    for name, (most, advice) in diagnostics.LIMITS.items():
-        if name not in results:
-            continue
-        last_quarter = results[name].tail({budget.axis: -(-len(budget.positions) // 4)})
-        if count := int((last_quarter.mean(budget.axis) > most).sum()):
-            warnings.warn(
-                f"in {count:,} of {results.diverged.size:,} runs {name} ends above {most}: {advice}",
-                RuntimeWarning,
-                stacklevel=3,
-            )

@@ -13,7 +13,7 @@ from flax import nnx
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import q_learning
-from jaxrl_fa.runner.planning.grid import describe
+from jaxrl_fa.runner.planning.fields import describe
 
 OBS = jnp.array([0.5, -1.0, 2.0, 0.25])
 KEYS = jax.random.split(jax.random.key(0), 2)

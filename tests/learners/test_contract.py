@@ -190,7 +190,7 @@ def test_importing_learners_is_light_and_changes_nothing():
 import os, sys, jax
 before = dict(os.environ), dict(jax.config.values)
 import jaxrl_fa as fa
-from jaxrl_fa.cli import catalogue
+from jaxrl_fa.presets import catalogue
 for name in catalogue.modules():
     catalogue.learner(name).Config(fa.Linear(fa.features.TileCoding((0,), (1,))))
 assert not {"gymnax", "xarray", "matplotlib", "orbax"} & sys.modules.keys()

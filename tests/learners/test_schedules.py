@@ -9,7 +9,8 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn
-from jaxrl_fa.runner.planning.grid import Grid, describe
+from jaxrl_fa.runner.planning.fields import describe
+from jaxrl_fa.runner.planning.grid import Grid
 from tests.learners.by_hand import table, weights_after
 from tests.support import (
     KEY,
@@ -92,7 +93,11 @@ def test_functions_are_known_by_their_values_when_they_were_given():
     assert describe(configs[0]) == describe(configs[2]) != describe(configs[1])
     assert jax.tree.structure(configs[0]) == jax.tree.structure(configs[2])
     grid = Grid(configs[0], {"epsilon": [optax.linear_schedule(1, 0, n) for n in (10, 11)]})
-    assert len(set(grid.coordinates["epsilon"])) == len(grid.groups()) == 2
+    assert (
+        len(set(grid.coordinates["epsilon"]))
+        == len(set(map(jax.tree.structure, grid.configs)))
+        == 2
+    )
 
 
 def test_periods_need_not_be_multiples_of_the_number_of_environments():

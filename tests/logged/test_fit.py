@@ -150,6 +150,7 @@ def test_an_episode_is_truncated_where_the_log_breaks_off():
 
 def test_a_tuple_of_columns_is_a_vector_as_it_is_online():
     data = chain((np.arange(3), np.ones(3)), (np.arange(3) + 1, np.ones(3)), reward=[1, 0, 0])
+    # By hand: w is (0, 1), then (−1, 0), and then δ = 2 along (2, 1).
     assert fa.fit(td0, td0.Config(LINEAR, gamma=0, step_size=1), data).params.tolist() == [3, 2]
 
 

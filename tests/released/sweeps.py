@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 import jaxrl_fa as fa
-from jaxrl_fa.cli import catalogue
+from jaxrl_fa.presets import catalogue
 
 SEEDS = [0, 7]
 STOPPED = "stopped"

@@ -99,3 +99,29 @@ def test_a_config_that_gains_fields_still_finds_its_states(saved):
     for change in {"temperature": 1}, {"rule": "new"}, {"approximator": other_features}, {"lam": 0}:
         with pytest.raises(fa.InputError, match="0 settings"):
             fa.load_state(saved / name, sarsa_lambda, later.replace(**change), case.env)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "sarsa-lambda"])
+def test_agents_need_only_the_folder(saved, name):
+    agent, old = fa.load_agent(saved / name, seed=7), expected(saved, name, "state/7/")
+    leaves = named_leaves(agent.state)
+    np.testing.assert_equal({path: leaves.get(path) for path in old}, old)
+    assert agent.env.protocol == fa.envs.make(CASES[name].env).protocol
+
+
+def test_a_labelled_setting_is_asked_for_and_runs_go_on_into_studies_tools(saved, tmp_path):
+    case, folder = CASES["sarsa-lambda"], saved / "sarsa-lambda"
+    with pytest.raises(fa.InputError, match="pass it as config="):
+        fa.load_agent(folder, approximator="basis", lam=0.5)
+    agent = fa.load_agent(folder, approximator="basis", lam=0.5, config=case.setting)
+    grid, measure = (
+        {"approximator": {"basis": case.setting.approximator}},
+        {"w": lambda s: s.params},
+    )
+    config = case.setting.replace(step_size=0)
+    later = sweep(case.learner, config, case.env, steps=1, grid=grid, measure=measure, start=folder)
+    np.testing.assert_array_equal(later.w.squeeze(), agent.state.params)
+
+    sweeps = {(name, "car"): fa.load(saved / name) for name in ("sarsa-lambda", "n-step-sarsa")}
+    assert "| n-step-sarsa | −25 ± 0 |" in fa.analysis.table(sweeps)
+    fa.analysis.write_report(sweeps, tmp_path / "report.html")

@@ -25,7 +25,7 @@ class SubclassEnv(Env):
             )
         self.num_actions = checks.optional(checks.count)(f"{env.name}.num_actions", env.num_actions)
         self.max_steps = checks.optional(checks.count)(f"{env.name}.max_steps", env.max_steps)
-        self.protocol = _plain_attributes(env) if env.protocol is Env.protocol else env.protocol
+        self.protocol = plain_attributes(env) if env.protocol is Env.protocol else env.protocol
         if self.max_steps is not None:
             self.protocol = {**self.protocol, "max_steps": self.max_steps}
         self.bounds, self.num_states = env.bounds, env.num_states
@@ -134,7 +134,8 @@ def _is_handle(node: Any) -> bool:
     return isinstance(node, Handle)
 
 
-def _plain_attributes(env: Env) -> dict[str, Any]:
+def plain_attributes(env: Env) -> dict[str, Any]:
+    """Those of an instance that are numbers or text."""
     return {
         name: value
         for name, value in vars(env).items()

@@ -55,9 +55,9 @@ class Dispatcher:
         plan, table = self._plan, self._table
         waves = self._folder.waves() if self._folder else []
         begun = [
-            _Group(rows_of(plan.seeds, *saved.members()), saved)
-            for saved in waves
-            if np.isin(saved.members()[1], plan.seeds).all()  # a stopped request had more seeds
+            _Group(rows, saved)
+            for saved in waves  # a stopped request may have had other seeds or settings
+            if (rows := rows_of(plan.numbers, plan.seeds, saved.members())) is not None
         ]
         self._agree(begun)
         is_new = np.ones(plan.runs, bool)
@@ -86,7 +86,10 @@ class Dispatcher:
         """All processes must see the same work before any adds to the folder."""
         attrs = self._plan.attrs()
         work = [attrs[name].encode() for name in ("learner", "env", "config", "protocol")]
-        work += [values.tobytes() for values in self._plan.coordinates.values()]
+        work += [
+            values.tobytes()
+            for values in (self._plan.coordinates | self._plan.grid.columns).values()
+        ]
         work += [group.rows.tobytes() for group in begun]
         mine = np.array([zlib.crc32(each) for each in work])
         if not all(np.array_equal(mine, theirs) for theirs in self._team.gather(mine)):
@@ -110,7 +113,8 @@ class Dispatcher:
                 self._team.stop_if_asked()
                 self._report()
         else:
-            saved = group.saved = self._folder.new_wave(*self._plan.members(rows))
+            settings, seeds = self._plan.members(rows)
+            saved = group.saved = self._folder.new_wave(self._plan.numbers[settings], seeds)
             self._run_saving(wave, lambda: self._save(saved, rows, wave.snapshot()))
 
     def _resume(self, group: _Group) -> bool:

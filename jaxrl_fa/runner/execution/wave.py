@@ -15,6 +15,7 @@ from jaxrl_fa._xla import lapack
 from jaxrl_fa.envs.hosted.env import HostedEnv, without_simulators
 from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.runner.execution import simulators
+from jaxrl_fa.runner.loop import carrying
 from jaxrl_fa.runner.loop.blocks import code_for
 from jaxrl_fa.runner.loop.chunk import Goal
 from jaxrl_fa.runner.loop.offline import OverLog
@@ -48,20 +49,29 @@ class Wave:
         self._code = code_for(self.program, self._layout)
         self._structure = jax.tree.structure(self.program.run)
         self._blocks: list[_Block] = []
-        self._hosted = plan.env if isinstance(plan.env, HostedEnv) else None
+        env = self.program.experiment.env
+        self._hosted = env if isinstance(env, HostedEnv) else None
 
     def start(self) -> None:
         """Put the runs at their first step."""
         settings, seeds = self.plan.members(self.rows)
         used, setting_of_run = np.unique(settings, return_inverse=True)
-        leaves = [map(as_number, jax.tree.leaves(self.plan.grid.configs[i])) for i in used]
+        leaves = [map(as_number, jax.tree.leaves(self.plan.settings[i])) for i in used]
         numbers = [np.stack(column)[setting_of_run] for column in zip(*leaves, strict=True)]
 
-        def build(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> Run:
-            run = self._run(self._code.start(numbers, seeds, is_padding))
+        like = carrying.carried(self.program.run.state)
+        saved = self.plan.origin and self.plan.origin.states(settings, seeds, like)
+
+        def build(
+            numbers: list[jax.Array], seeds: jax.Array, saved: Any, is_padding: jax.Array
+        ) -> Run:
+            if saved is not None:
+                leaves = map(checkpoints.from_host, saved.leaves, like.values())
+                saved = saved._replace(leaves=list(leaves))
+            run = self._run(self._code.start(numbers, seeds, saved, is_padding))
             return self._without_padded_simulators(run, is_padding)
 
-        self._fill((numbers, seeds.astype(np.uint32)), build)
+        self._fill((numbers, seeds.astype(np.uint32), saved), build)
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Take up the runs from a `snapshot`, which may have been of another layout or device."""

@@ -36,7 +36,7 @@ class Layout(NamedTuple):
 
 
 class Code(NamedTuple):
-    """`start(numbers, seeds, is_padding)` gives a block; `advance_on(device)(block, goal)` moves it."""
+    """`start(numbers, seeds, saved, is_padding)` gives a block, which `advance_on(device)` moves."""
 
     start: Callable[..., list[jax.Array]]
     advance_on: Callable[[Any], jax.stages.Compiled]
@@ -77,8 +77,10 @@ def _code(key: _Key) -> Code:
             return jax.vmap(function)(*block)
         return jax.lax.map(lambda run: function(*run), block)
 
-    def start(numbers: list[jax.Array], seeds: jax.Array, is_padding: jax.Array) -> list[jax.Array]:
-        runs = each_run(program.start, numbers, seeds)
+    def start(
+        numbers: list[jax.Array], seeds: jax.Array, saved: Any, is_padding: jax.Array
+    ) -> list[jax.Array]:
+        runs = each_run(program.start, numbers, seeds, saved)
         return jax.tree.leaves(runs.replace(unfinished=is_padding))
 
     def advance(

@@ -15,9 +15,10 @@ from jaxrl_fa._xla.ordering import scaling_last
 from jaxrl_fa._xla.target import Range, Target, known_ranges, target
 from jaxrl_fa.envs.hosted.env import HostedEnv
 from jaxrl_fa.learner import ReplayState
+from jaxrl_fa.runner.loop import carrying
 from jaxrl_fa.runner.loop.drivers import InStretches
 from jaxrl_fa.runner.loop.learners import check_stable
-from jaxrl_fa.runner.loop.run import Experiment, Run
+from jaxrl_fa.runner.loop.run import Experiment, Run, Setting
 
 _LOG_BYTES = 2**20
 
@@ -28,7 +29,10 @@ def size_in_bytes(tree: Any) -> int:
 
 
 class Program:
-    """An experiment traced for configs of one structure. Tracing finds faults before compiling.
+    """An experiment traced for settings of one structure. Tracing finds faults before compiling.
+
+    Args:
+        carries_on: whether runs begin from saved states.
 
     Attributes:
         run: the shapes of one `Run`.
@@ -43,12 +47,15 @@ class Program:
         keeps_barriers: whether a CPU can compile it with its optimization barriers.
     """
 
-    def __init__(self, experiment: Experiment, configs: Sequence[Any]) -> None:
+    def __init__(
+        self, experiment: Experiment, settings: Sequence[Setting], carries_on: bool = False
+    ) -> None:
         self.experiment = experiment
-        numbers, structure = jax.tree.flatten(configs[0])
+        numbers, structure = jax.tree.flatten(settings[0])
+        numbers = [as_number(number) for number in numbers]
 
-        def start(numbers: list[jax.Array], seed: jax.Array) -> Run:
-            return experiment.start(jax.tree.unflatten(structure, numbers), seed)
+        def start(numbers: list[jax.Array], seed: jax.Array, saved: carrying.Saved | None) -> Run:
+            return experiment.start(jax.tree.unflatten(structure, numbers), seed, saved)
 
         def step(run: Run) -> Run:
             with target(Target(cpu_loop=True)):
@@ -60,7 +67,10 @@ class Program:
         self.summarise = jax.jit(lambda run: experiment.summarise(run), inline=True)
         self.values_are_finite = jax.jit(lambda run: experiment.values_are_finite(run), inline=True)
 
-        started = self.start.trace([as_number(n) for n in numbers], np.uint32(0))
+        started = self.start.trace(numbers, np.uint32(0), None)
+        if carries_on:
+            leaves = list(carrying.carried(started.out_info.state).values())
+            started = self.start.trace(numbers, np.uint32(0), carrying.Saved(leaves, np.uint32(0)))
         self.run: Run = started.out_info
         self.window = experiment.window_shapes(self.run.episode_length.shape)
         self._moving_run = self.run.replace(window=self.window)
@@ -81,7 +91,7 @@ class Program:
         self.keeps_barriers = all(cpu.can_keep_barriers(each.jaxpr.jaxpr) for each in traces[1:])
         self._steps_on_host = bool(jaxprs.callbacks(stepped.jaxpr.jaxpr))
 
-        self._configs, self._traces = configs, (started, stepped)
+        self._settings, self._traces = settings, (started, stepped)
         self._in_stretches: dict[int, InStretches] = {}
 
     @property
@@ -94,7 +104,7 @@ class Program:
 
     @property
     def is_linear(self) -> bool:
-        return getattr(getattr(self._configs[0], "approximator", None), "is_linear", False)
+        return getattr(getattr(self._settings[0].config, "approximator", None), "is_linear", False)
 
     @property
     def keeps_replay(self) -> bool:
@@ -139,7 +149,7 @@ class Program:
     def _ranges(self) -> dict[int, Range]:
         """For each leaf of a run that is one of the config's integers and never changes, its range."""
         at_start, after_a_step = (jaxprs.origins(each.jaxpr.jaxpr) for each in self._traces)
-        columns = zip(*map(jax.tree.leaves, self._configs), strict=True)
+        columns = zip(*map(jax.tree.leaves, self._settings), strict=True)
         ranges: dict[Any, Range] = {
             number: (int(column.min()), int(column.max()))
             for number, column in enumerate(map(np.array, columns))

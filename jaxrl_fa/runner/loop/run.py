@@ -15,19 +15,28 @@ from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa._numerics.randomness import nth_key
 from jaxrl_fa._numerics.sums import Sum
+from jaxrl_fa.envs import varying
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.envs.hosted.env import Handle
 from jaxrl_fa.envs.stepping import Position, has_ended, restart_if, transition_of
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.learner.config import batch_shape_of
 from jaxrl_fa.learner.interface import checked_by_caller
-from jaxrl_fa.runner.loop import diagnostics
+from jaxrl_fa.runner.loop import carrying, diagnostics
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.episodes import CUT, Previous
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.loop.measures import variables
 from jaxrl_fa.runner.loop.memory import check_memory_for_each_env, in_env
+from jaxrl_fa.schedules import value_at
 from jaxrl_fa.transition import Obs, Transition
+
+
+class Setting(NamedTuple):
+    """The numbers that tell the runs of one program apart, besides their seeds."""
+
+    config: Any
+    env_options: dict[str, Any] | None = None
 
 
 class Keys(NamedTuple):
@@ -72,6 +81,7 @@ class Run(struct.PyTreeNode):
     diverged: jax.Array
     unfinished: jax.Array
     window: Any = None
+    env_options: dict[str, Any] | None = None
 
     @property
     def clock(self) -> jax.Array:
@@ -98,19 +108,38 @@ class Experiment:
     by_episodes: bool
     needs_next_action: bool
 
-    def start(self, config: Any, seed: jax.Array) -> Run:
-        """A run before its first step."""
-        shape = batch_shape_of(config)
+    def start(self, setting: Setting, seed: jax.Array, saved: carrying.Saved | None) -> Run:
+        """A run before its first step. `saved` is what it carries on from an earlier run's state."""
+        return self._under(setting.env_options, 0)._start(setting, seed, saved)
+
+    def step(self, run: Run) -> Run:
+        """One transition in each of the run's environments, and one `update`."""
+        return self._under(run.env_options, run.steps)._step(run)
+
+    def _under(self, env_options: dict[str, Any] | None, steps: Any) -> "Experiment":
+        """This experiment in one run's own environment, as that is after so many steps."""
+        if env_options is None:
+            return self
+        now = {name: value_at(option, steps) for name, option in env_options.items()}
+        return dataclasses.replace(self, env=varying.remade(self.env, now))
+
+    def _start(self, setting: Setting, seed: jax.Array, saved: carrying.Saved | None) -> Run:
+        config, shape = setting.config, batch_shape_of(setting.config)
         if shape and self.by_episodes:
             raise checks.InputError(
                 "with num_envs above 1 episodes overlap: use steps=, not episodes="
             )
-        init_key, *streams = jax.random.split(jax.random.key(seed, impl="threefry2x32"), 6)
+        key = jax.random.key(seed, impl="threefry2x32")
+        if saved is not None:  # the earlier run had this seed too, and its luck must not repeat
+            key = jax.random.fold_in(key, saved.generation)
+        init_key, *streams = jax.random.split(key, 6)
         keys, zero, no = Keys(*streams), jnp.zeros((), jnp.int32), jnp.zeros((), bool)
 
         before = _clock(zero, shape) - math.prod(shape)
         env_state, obs = each_env(shape, lambda t: self.env.reset(nth_key(keys.restart, t)))(before)
         state = first_state(self.learner, config, self.env, init_key, _one_env(shape, obs))
+        if saved is not None:
+            state = carrying.carried_on(state, saved.leaves)
         check_memory_for_each_env(self.learner, config, state)
         action = each_env(
             shape, lambda t, o: self.behaviour.act(in_env(state, t), nth_key(keys.first_act, t), o)
@@ -143,10 +172,10 @@ class Experiment:
             faults=dict.fromkeys(faults, no),
             diverged=no,
             unfinished=no,
+            env_options=setting.env_options,
         )
 
-    def step(self, run: Run) -> Run:
-        """One transition in each of the run's environments, and one `update`."""
+    def _step(self, run: Run) -> Run:
         shape, keys, act = run.episode_length.shape, run.keys, self.behaviour.act
         clock, interact = run.clock, functools.partial(self._interact, run.state, keys)
         out, transition, findings = each_env(shape, interact)(
@@ -202,7 +231,10 @@ class Experiment:
         point |= diagnostics.of(run.state, key)
         measured = {}
         for name, function in self.measure.items():
-            extra = {"key": key} if "key" in inspect.signature(function).parameters else {}
+            parameters = inspect.signature(function).parameters
+            extra: dict[str, Any] = {"key": key} if "key" in parameters else {}
+            if "env" in parameters and parameters["env"].default is inspect.Parameter.empty:
+                extra["env"] = self._under(run.env_options, run.steps).env
             measured[name] = function(run.state, **extra)
         point |= variables("measure", measured, taken=point)
         return {name: value.astype(float) for name, value in point.items()}

@@ -1,16 +1,20 @@
-"""Grids of configs."""
+"""Grids of settings: every combination of some values, or a list."""
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from jaxrl_fa._config import checks
-from jaxrl_fa._config.settings import Constant
+from jaxrl_fa.envs.base import Env
+from jaxrl_fa.runner.planning import fields
+from jaxrl_fa.schedules import or_schedule
+
+GridLike: TypeAlias = Mapping[str, object] | Sequence[Mapping[str, object]]
+"""The values of each field, to be taken in every combination; or a list of settings."""
 
 MAX_SETTINGS = 100_000
 
@@ -22,105 +26,133 @@ SETTING = "setting"
 
 
 class Grid:
-    """Every combination of some values for some fields of a config.
+    """The settings of a sweep. In a product, the last field varies fastest.
 
     Attributes:
-        coordinates: for each field, its values as numbers or as labels.
-        configs: one for each combination, with the last field varying fastest.
+        coordinates: for each dimension, its values as numbers or as labels.
+        columns: for a list of settings, the same for each field.
+        changes: for each setting, the value of each field.
+        configs: for each setting, the learner's config.
+        env_options: for each setting, the options of `env` that vary or follow a schedule.
     """
 
-    def __init__(self, config: Any, grid: Mapping[str, Any]) -> None:
-        if not isinstance(grid, Mapping):
-            raise checks.InputError(f"grid must be a dict from field names to values, not {grid!r}")
-        axes = {name: _axis(name, values) for name, values in grid.items()}
-        if (size := math.prod(map(len, axes.values()))) > MAX_SETTINGS:
+    def __init__(self, config: Any, grid: GridLike | None, env: Env | None = None) -> None:
+        self._config, self._env = config, env
+        self.coordinates: dict[str, np.ndarray] = {}
+        self.columns: dict[str, np.ndarray] = {}
+        if grid is None or isinstance(grid, Mapping):
+            self._read_product(grid or {})
+        elif isinstance(grid, list | tuple) and grid and all(isinstance(x, Mapping) for x in grid):
+            self._read_list(grid)
+        else:
             raise checks.InputError(
-                f"the grid has {size:,} settings; the limit is {MAX_SETTINGS:,}"
+                "grid must be a dict from field names to values, or a list of dicts with one for "
+                f"each setting, not {grid!r}"
             )
-        self.configs = [
-            replace(config, dict(zip(axes, combination, strict=True)))
-            for combination in itertools.product(*axes.values())
-        ]
-        self.coordinates = {}
-        stride = size
+
+    def labels(self, setting: int) -> dict[str, Any]:
+        """What results show for each field of one setting."""
+        return labels_of(self.coordinates, self.columns, setting)
+
+    def value(self, setting: int, name: str) -> Any:
+        """Any field of one setting, as the config or the environment holds it."""
+        if not self._is_of_env(name):
+            return fields.get(self.configs[setting], name)
+        protocol = self._env.protocol if self._env else {}
+        return fields.get({**protocol, **self.env_options[setting]}, name.removeprefix(ENV))
+
+    def only(self, setting: int) -> dict[str, object]:
+        """The grid of just one of the settings, under the same labels."""
+        return {name: {x: self.changes[setting][name]} for name, x in self.labels(setting).items()}
+
+    def _read_product(self, grid: Mapping[str, Any]) -> None:
+        axes = {name: _axis(name, values) for name, values in grid.items()}
+        stride = _check_size(math.prod(map(len, axes.values())))
+        self._build([dict(zip(axes, x, strict=True)) for x in itertools.product(*axes.values())])
         for name, axis in axes.items():
             stride //= len(axis)
-            cleaned = [_get(self.configs[i * stride], name) for i in range(len(axis))]
-            given = grid[name]
-            labels = list(map(_as_typed, given)) if isinstance(given, Mapping) else cleaned
-            self.coordinates[name] = _coordinate(name, labels)
-
-    def groups(self) -> list[list[int]]:
-        """The indices of the configs, grouped by the compiled program that they need."""
-        groups: dict[Any, list[int]] = {}
-        for index, config in enumerate(self.configs):
-            numbers, structure = jax.tree.flatten(config)
-            types = tuple((np.asarray(n).dtype.kind, np.shape(n)) for n in numbers)
-            groups.setdefault((structure, types), []).append(index)
-        return list(groups.values())
-
-
-def replace(node: Any, changes: Mapping[str, Any], prefix: str = "") -> Any:
-    """A copy of `node` with fields changed. A name with dots reaches into nested fields."""
-    fields = fields_in(node)
-    new = {name: value for name, value in changes.items() if "." not in name}
-    for head in dict.fromkeys(name.partition(".")[0] for name in changes):
-        if head not in fields:
-            if not fields:
+            values = [self.value(i * stride, name) for i in range(len(axis))]
+            is_labelled = isinstance(grid[name], Mapping)
+            labels = _labels(map(_as_typed, grid[name]) if is_labelled else values)
+            if len(set(labels.tolist())) < len(labels):
                 raise checks.InputError(
-                    f"{prefix[:-1] or 'config'} is {node!r}, which has no field {head!r}"
+                    f"grid[{name!r}] has values that repeat or look alike: {labels.tolist()}; to "
+                    "name them yourself, give a dict from labels to values"
                 )
-            raise checks.unknown("field", prefix + head, [prefix + name for name in paths(node)])
-        inner = {n.partition(".")[2]: v for n, v in changes.items() if n.startswith(head + ".")}
-        if inner:
-            new[head] = replace(new.get(head, fields[head]), inner, f"{prefix}{head}.")
-        elif type(fields[head]) is float and type(new[head]) is int:
-            new[head] = float(new[head])
-    if not new:
-        return node
-    if isinstance(node, Mapping):
-        return {**node, **new}
-    return node._replace(**new) if hasattr(node, "_replace") else dataclasses.replace(node, **new)
+            self.coordinates[name] = labels
 
+    def _read_list(self, grid: Sequence[Mapping[str, Any]]) -> None:
+        count, names = _check_size(len(grid)), list(dict.fromkeys(itertools.chain(*grid)))
+        self._build([{name: _as_typed(x) for name, x in setting.items()} for setting in grid])
+        self.coordinates = {SETTING: np.arange(count)}
+        for name in names:
+            try:
+                values = [self.value(i, name) for i in range(count)]
+            except KeyError:
+                raise checks.InputError(f"give {name} in every setting of the grid") from None
+            self.columns[name] = _labels(values)
+            for changes, value in zip(self.changes, values, strict=True):
+                changes.setdefault(name, value)
+        if any(map(self._is_of_env, names)):  # every setting must carry the same options
+            self._build(self.changes)
+        first: dict[tuple[Any, ...], int] = {}
+        for i in range(count):
+            if (earlier := first.setdefault(tuple(self.labels(i).values()), i)) != i:
+                raise checks.InputError(
+                    f"settings {earlier} and {i} of the grid repeat or look alike: {self.labels(i)}"
+                )
 
-def fields_in(node: Any) -> dict[str, Any]:
-    """The fields of a dataclass, a dict or a named tuple. Anything else has none."""
-    if dataclasses.is_dataclass(node):
-        names = [
-            f.name for f in dataclasses.fields(node) if f.init and f.name not in ("parent", "name")
+    def _build(self, changes: list[dict[str, Any]]) -> None:
+        self.changes = changes
+        self.configs = [
+            fields.replace(self._config, {n: x for n, x in each.items() if not self._is_of_env(n)})
+            for each in changes
         ]
-        return {name: getattr(node, name) for name in names}
-    if isinstance(node, Mapping):
-        return dict(node)
-    return node._asdict() if hasattr(node, "_asdict") else {}
+        self.env_options = [
+            self._env_options({n[len(ENV) :]: x for n, x in each.items() if self._is_of_env(n)})
+            for each in changes
+        ]
+
+    def _is_of_env(self, name: str) -> bool:
+        if not isinstance(name, str):
+            raise checks.InputError(f"the names in a grid must be text, not {name!r}")
+        return name.startswith(ENV)
+
+    def _env_options(self, changes: dict[str, Any]) -> dict[str, Any]:
+        made_from = self._env.made_from if self._env else None
+        options = dict(made_from.schedules) if made_from else {}
+        for name, value in changes.items():
+            if "." not in name:
+                is_real = name in options or self._holds_float(name) or type(value) is float
+                options[name] = or_schedule(checks.real)(ENV + name, value) if is_real else value
+        nested = {name: value for name, value in changes.items() if "." in name}
+        return fields.replace(options, nested, ENV)
+
+    def _holds_float(self, name: str) -> bool:
+        return self._env is not None and isinstance(self._env.protocol.get(name), float)
 
 
-def paths(node: Any) -> Iterable[str]:
-    """The dotted name of every field, nested ones included."""
-    for name, value in fields_in(node).items():
-        yield name
-        yield from (f"{name}.{path}" for path in paths(value))
+def labels_of(
+    coordinates: Mapping[str, Any], columns: Mapping[str, Any], setting: int
+) -> dict[str, Any]:
+    """The label of each field at one setting, given a grid's `coordinates` and `columns`."""
+    if columns:
+        return {name: _as_typed(column[setting]) for name, column in columns.items()}
+    places = np.unravel_index(setting, [len(axis) for axis in coordinates.values()])
+    return {name: _as_typed(x[i]) for (name, x), i in zip(coordinates.items(), places, strict=True)}
 
 
-def _get(node: Any, path: str) -> Any:
-    for name in path.split("."):
-        node = fields_in(node)[name]
-    return node
+def label(value: Any) -> int | float | str:
+    """What results show for a value that was given no label."""
+    plain = fields.describe(value)
+    plain = plain[0] if isinstance(plain, list) and len(plain) == 1 else plain
+    return plain if isinstance(plain, int | float) else _text(plain)
 
 
-def describe(value: Any) -> Any:
-    """Any setting as plain data for JSON, the same in every process."""
-    if fields := fields_in(value):
-        kind = {} if isinstance(value, Mapping) else {"type": type(value).__name__}
-        return kind | {str(name): describe(field) for name, field in fields.items()}
-    if isinstance(value, np.ndarray | jax.Array | np.generic | Constant):
-        array = np.asarray(value)
-        return array.tolist() if array.size <= 16 else repr(Constant(array))
-    if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    return getattr(value, "__name__", type(value).__name__)
+def _check_size(size: int) -> int:
+    if size > MAX_SETTINGS:
+        raise checks.InputError(f"the grid has {size:,} settings; the limit is {MAX_SETTINGS:,}")
+    return size
 
 
 def _axis(name: str, values: Any) -> list[Any]:
@@ -143,21 +175,13 @@ def _as_typed(value: Any) -> Any:
     return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
 
 
-def _coordinate(name: str, values: list[Any]) -> np.ndarray:
-    plain = [describe(value) for value in values]
-    plain = [v[0] if isinstance(v, list) and len(v) == 1 else v for v in plain]
-    if not all(isinstance(value, int | float) for value in plain):
-        plain = [_label(value) for value in plain]
-    if len(set(plain)) < len(plain):
-        raise checks.InputError(
-            f"grid[{name!r}] has values that repeat or look alike: {plain}; to name them yourself, "
-            "give a dict from labels to values"
-        )
-    return np.array(plain)
+def _labels(values: Iterable[Any]) -> np.ndarray:
+    labels = list(map(label, values))
+    return np.array(list(map(str, labels)) if any(isinstance(x, str) for x in labels) else labels)
 
 
-def _label(plain: Any) -> str:
+def _text(plain: Any) -> str:
     if isinstance(plain, dict):
-        fields = ", ".join(f"{k}={_label(v)}" for k, v in plain.items() if k != "type")
-        return f"{plain.get('type', '')}({fields})"
-    return f"({', '.join(map(_label, plain))})" if isinstance(plain, list) else str(plain)
+        parts = ", ".join(f"{k}={_text(v)}" for k, v in plain.items() if k != "type")
+        return f"{plain.get('type', '')}({parts})"
+    return f"({', '.join(map(_text, plain))})" if isinstance(plain, list) else str(plain)

@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from importlib.metadata import version
-from typing import Any, Concatenate, TypeAlias
+from typing import Any, Concatenate, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -16,19 +16,21 @@ from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.envs.registry import make_to_play
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.runner.loop import batches, diagnostics, episodes
+from jaxrl_fa.runner.loop import batches, carrying, diagnostics, episodes
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.learners import check_learner, needs_next_action
 from jaxrl_fa.runner.loop.offline import LoggedBehaviour, OverLog
 from jaxrl_fa.runner.loop.program import Program, is_key
-from jaxrl_fa.runner.loop.run import Experiment
+from jaxrl_fa.runner.loop.run import Experiment, Setting
 from jaxrl_fa.runner.planning import devices, placement
 from jaxrl_fa.runner.planning.budget import Budget
-from jaxrl_fa.runner.planning.grid import Grid, describe
+from jaxrl_fa.runner.planning.fields import describe
+from jaxrl_fa.runner.planning.grid import Grid, GridLike
+from jaxrl_fa.runner.planning.variants import Variants
 from jaxrl_fa.transition import Transition
 
 Measures: TypeAlias = Mapping[str, Callable[Concatenate[S, ...], object]]
-"""Functions of a learner's state, and perhaps of a `key`, by name."""
+"""Functions of a learner's state, and perhaps of a `key` and an `env`, by name."""
 
 Tracks: TypeAlias = Mapping[str, Callable[[S, Transition], object]]
 """Functions of a learner's state and a transition, by name."""
@@ -49,8 +51,29 @@ _RESERVED = (
 )
 
 
+class Origin(Protocol):
+    """The saved runs that those of a sweep go on from."""
+
+    generation: int
+
+    def identity(self, setting: int) -> str:
+        """What tells the saved runs of one of the sweep's settings from any others."""
+
+    def states(
+        self, settings: np.ndarray, seeds: np.ndarray, like: dict[str, Any]
+    ) -> carrying.Saved:
+        """For some of the sweep's runs, the saved leaves with the paths and shapes of `like`."""
+
+
 class Plan:
-    """What a sweep will run. Row r of its table is setting r // len(seeds), seed r % len(seeds)."""
+    """What a sweep will run. Row r of its table is setting r // len(seeds), seed r % len(seeds).
+
+    Args:
+        origin: finds the saved runs for this plan, if its own go on from some.
+
+    Attributes:
+        numbers: what a folder calls each setting. They stay the same as its grid grows.
+    """
 
     def __init__(
         self,
@@ -60,18 +83,19 @@ class Plan:
         *,
         seeds: int | Iterable[int],
         budget: Budget,
-        grid: Mapping[str, object] | None = None,
+        grid: GridLike | None = None,
         measure: Measures[S] | None = None,
         track: Tracks[S] | None = None,
         policy: PolicyLike | None = None,
         behaviour: PolicyLike | None = None,
         device: devices.DeviceLike | None = None,
+        origin: Callable[["Plan"], Origin] | None = None,
     ) -> None:
         check_learner(learner, config)
         self.learner: Learner[Any, Any] = learner
         self.config: Any = config
         self.env = source_for(learner, config, env)
-        self.seeds, self.grid = _read_seeds(seeds), Grid(config, grid or {})
+        self.seeds, self.grid = read_seeds(seeds), Grid(config, grid, self.env)
         if self.runs > MAX_RUNS:
             raise checks.InputError(f"seeds × settings is above the limit of {MAX_RUNS:,} runs")
         measure, track = _functions("measure", measure), _functions("track", track)
@@ -79,23 +103,29 @@ class Plan:
             track = {"reward_per_step": lambda _, transition: transition.reward} | track
         if self.env.is_continuing and self.env.max_steps is None and budget.axis == "episode":
             raise checks.InputError(f"{self.env.name} has no episodes; use steps=")
-        _check_names([*_RESERVED, *self.grid.coordinates, *measure, *track])
+        _check_names([*_RESERVED, *self.grid.coordinates, *self.grid.columns, *measure, *track])
 
-        learner = batches.online(learner, self.env)
-        rest = measure, track, budget.axis == "episode", needs_next_action(learner, config)
-        experiment: Experiment
-        if isinstance(self.env, Log):
-            logged = LoggedBehaviour(learner, self.env, policy, behaviour)
-            experiment = OverLog(learner, self.env, logged, *rest)
-        else:
-            acting = Behaviour(learner, self.env, policy, behaviour)
-            experiment = Experiment(learner, self.env, acting, *rest)
-        self.programs = [
-            (Program(experiment, [self.grid.configs[i] for i in settings]), np.array(settings))
-            for settings in self.grid.groups()
+        def traced(settings: list[int]) -> Program:
+            env = self.variants.env(settings[0])
+            online = batches.online(learner, env)
+            rest = measure, track, budget.axis == "episode", needs_next_action(online, config)
+            experiment: Experiment
+            if isinstance(env, Log):
+                logged = LoggedBehaviour(online, env, policy, behaviour)
+                experiment = OverLog(online, env, logged, *rest)
+            else:
+                acting = Behaviour(online, env, policy, behaviour)
+                experiment = Experiment(online, env, acting, *rest)
+            return Program(experiment, [self.settings[i] for i in settings], origin is not None)
+
+        self.variants = Variants(self.env, self.grid.env_options)
+        self.settings = [
+            Setting(x, self.variants.traced(i)) for i, x in enumerate(self.grid.configs)
         ]
+        self.numbers = np.arange(len(self.settings))
+        self.programs = [(traced(settings), np.array(settings)) for settings in self._groups()]
         self.point = {name: x for program, _ in self.programs for name, x in program.point.items()}
-        _check_names([*self.grid.coordinates, *self.point])
+        _check_names([*self.grid.coordinates, *self.grid.columns, *self.point])
         for program, _ in self.programs:
             if missing := self.point.keys() - program.point.keys() - diagnostics.LIMITS.keys():
                 raise checks.InputError(
@@ -106,9 +136,24 @@ class Plan:
                     raise checks.InputError(
                         f"{name!r} must have the same shape at every setting of the grid"
                     )
-        self.budget = budget.in_multiples_of(np.lcm.reduce([p.num_envs for p, _ in self.programs]))
+        self.budget = budget.in_multiples_of(self.stride)
         self._device = device
         self.place()
+        self.origin = origin(self) if origin else None
+
+    def _groups(self) -> list[list[int]]:
+        """The settings, grouped by the compiled program that they need."""
+        groups: dict[Any, list[int]] = {}
+        for index, setting in enumerate(self.settings):
+            numbers, structure = jax.tree.flatten(setting)
+            types = tuple((np.asarray(n).dtype.kind, np.shape(n)) for n in numbers)
+            groups.setdefault((structure, types, id(self.variants.env(index))), []).append(index)
+        return list(groups.values())
+
+    @property
+    def stride(self) -> int:
+        """Every run can stop at a multiple of this many steps."""
+        return int(np.lcm.reduce([program.num_envs for program, _ in self.programs]))
 
     @property
     def runs(self) -> int:
@@ -134,7 +179,7 @@ class Plan:
             placement.check_fits(program, self.workers)
 
     def members(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The setting number and the seed of each of some rows."""
+        """The place in the grid and the seed of each of some rows."""
         settings, seeds = np.divmod(rows, len(self.seeds))
         return settings, self.seeds[seeds]
 
@@ -172,13 +217,19 @@ def source_for(learner: Learner[C, S], config: C, env: EnvLike) -> Env:
     return env
 
 
-def rows_of(all_seeds: np.ndarray, settings: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The reverse of `Plan.members`, for a plan with `all_seeds`."""
-    order = np.argsort(all_seeds)
-    return settings * len(all_seeds) + order[np.searchsorted(all_seeds, seeds, sorter=order)]
+def rows_of(numbers: np.ndarray, seeds: np.ndarray, members: np.ndarray) -> np.ndarray | None:
+    """The rows of a saved wave's members in a plan with these numbers and seeds, if it has them all."""
+    places = []
+    for every, wanted in zip((numbers, seeds), members, strict=True):
+        if not np.isin(wanted, every).all():
+            return None
+        order = np.argsort(every)
+        places.append(order[np.searchsorted(every, wanted, sorter=order)])
+    return places[0] * len(seeds) + places[1]
 
 
-def _read_seeds(seeds: Any) -> np.ndarray:
+def read_seeds(seeds: Any) -> np.ndarray:
+    """The seeds themselves, given them or their count."""
     if isinstance(seeds, jax.Array) and (
         is_key(seeds) or (seeds.dtype == np.uint32 and seeds.shape[-1:] == (2,))
     ):

@@ -15,15 +15,19 @@ import xarray as xr
 from jaxrl_fa import _files as files
 from jaxrl_fa._config import checks
 from jaxrl_fa.runner.planning import hosts
+from jaxrl_fa.runner.planning.grid import SETTING
 from jaxrl_fa.runner.planning.plan import FORMAT, Plan
+from jaxrl_fa.runner.storage import records
 from jaxrl_fa.runner.storage.checkpoints import Checkpoints
-from jaxrl_fa.runner.storage.probes import probes_of
 from jaxrl_fa.runner.storage.records import changes, differences
 from jaxrl_fa.runner.storage.table import check_size
 
+STUDY = "study.json"
+"""The file that marks the folder of a study."""
+
 _RECORD, _RESULTS, _LOCK = "experiment.json", "results.nc", "sweep.lock"
 _CHECKPOINTS = "checkpoints"
-_REQUEST = "seeds", "marks", "length", "points"
+_REQUEST = "seeds", "marks", "length", "points", "grid", "columns", "numbers"
 
 
 class Folder:
@@ -56,6 +60,12 @@ class Folder:
         done = old.get("finished")
         if not done or not np.isin(plan.seeds, done["seeds"]).all():
             return None
+        places = {old["computations"][number]: i for i, number in enumerate(done["numbers"])}
+        is_same_grid = list(places) == new["computations"] and all(
+            done[key] == new[key] for key in ("grid", "columns")
+        )
+        if not (is_same_grid or places.keys() > set(new["computations"])):
+            return None
         try:
             results = read_results(self.path)
         except checks.InputError:  # missing or damaged, and the checkpoints can replace them
@@ -64,7 +74,36 @@ class Folder:
         positions = done["marks"] if was_asked and done["marks"] else plan.budget.positions
         has_seeds = np.isin(plan.seeds, results.seed).all()
         has_points = np.array_equal(results[plan.budget.axis], positions)
-        return results if has_seeds and has_points else None
+        # A crash can leave newer results beside the record.
+        saved = {name: x.values.tolist() for name, x in results.diverged.coords.items()}
+        has_grid = saved == dict(done["grid"] + done["columns"], seed=saved["seed"])
+        if not (has_seeds and has_points and has_grid):
+            return None
+        if is_same_grid:
+            return results
+        return _some_settings(results, [places[name] for name in new["computations"]], plan)
+
+    def has_results(self) -> bool:
+        """Whether some sweep has finished here."""
+        return (self.path / _RESULTS).exists()
+
+    def check_can_grow(self, plan: Plan, new: dict[str, Any]) -> None:
+        """Refuse a plan of another experiment, or one whose results would lose some of the saved ones."""
+        if (old := self.record()) is None:
+            return
+        self._refuse(changes(old, new))
+        if (done := old.get("finished")) is None:
+            return
+        if not set(new["computations"]).issuperset(old["computations"][n] for n in done["numbers"]):
+            self._refuse(records.unlike_settings(old, new) or ["a saved grid can only grow"])
+        if new["length"] < done["length"]:
+            self._refuse(
+                [f"its runs are {done['length']:,} {new['axis']}s long, not {new['length']:,}"]
+            )
+        if new["length"] == done["length"]:
+            self._refuse(differences("points", done["points"], new["points"]))
+        if np.any(np.mod(done["marks"], plan.stride)):
+            self._refuse([f"its points do not fall on multiples of num_envs={plan.stride}"])
 
     @contextlib.contextmanager
     def claimed(self, plan: Plan, record: dict[str, Any]) -> Iterator[None]:
@@ -79,17 +118,17 @@ class Folder:
                     stack.enter_context(filelock.FileLock(self.path / _LOCK, blocking=False))
             except filelock.Timeout:
                 raise checks.InputError(f"another sweep is still running in {self.path}") from None
-            old, new = self.record(), dict(record)
-            if old is not None:
-                self._refuse(changes(old, new))
+            if (old := self.record()) is not None:
+                self.check_can_grow(plan, record)
                 if "finished" in old:
-                    new["finished"] = old["finished"]
-                    self._extend(old["finished"], new, plan)
+                    _extend(old["finished"], plan)
+                    record = record | {"finished": old["finished"]}
                 plan.place(began_on=old["backend"].split()[0])
+            new = records.joined(old or {}, record, plan)
+            plan.numbers = np.array(new["numbers"])
             check_size(plan.runs, len(plan.budget.positions), plan.point)
             new |= {
                 "backend": str(plan.workers),
-                "probes": old["probes"] if old else probes_of(plan),
                 "seeds": plan.seeds.tolist(),
                 "marks": plan.budget.positions.tolist() if plan.budget.axis == "step" else [],
             }
@@ -143,28 +182,50 @@ class Folder:
                 f"{self.path} holds a different experiment, so use another folder: {'; '.join(reasons)}"
             )
 
-    def _extend(self, old: dict[str, Any], new: dict[str, Any], plan: Plan) -> None:
-        if new["length"] < old["length"]:
-            self._refuse(
-                [f"its runs are {old['length']:,} {new['axis']}s long, not {new['length']:,}"]
-            )
-        if new["length"] == old["length"]:
-            self._refuse(differences("points", old["points"], new["points"]))
-        plan.seeds = np.concatenate([old["seeds"], plan.seeds[~np.isin(plan.seeds, old["seeds"])]])
-        if plan.budget.axis == "step":
-            positions = np.concatenate(
-                [old["marks"], plan.budget.positions[plan.budget.positions > old["length"]]]
-            )
-            plan.budget = dataclasses.replace(plan.budget, positions=positions)
+
+def _extend(done: dict[str, Any], plan: Plan) -> None:
+    plan.seeds = np.concatenate([done["seeds"], plan.seeds[~np.isin(plan.seeds, done["seeds"])]])
+    if plan.budget.axis == "step":
+        later = plan.budget.positions[plan.budget.positions > done["length"]]
+        plan.budget = dataclasses.replace(
+            plan.budget, positions=np.concatenate([done["marks"], later])
+        )
+
+
+def _some_settings(results: xr.Dataset, places: list[int], plan: Plan) -> xr.Dataset:
+    """The settings at some places in the grid of `results`, laid out as the grid of `plan`."""
+    dims, grid = results.diverged.dims[:-1], plan.grid
+    shape = [len(axis) for axis in grid.coordinates.values()]
+    indices = np.unravel_index(places, results.diverged.shape[:-1])
+    bare = results.drop_vars([n for n, x in results.coords.items() if set(x.dims) & set(dims)])
+    bare = bare.rename({dim: f"{dim}/" for dim in dims})
+    chosen = {
+        f"{dim}/": xr.Variable(list(grid.coordinates), index.reshape(shape))
+        for dim, index in zip(dims, indices, strict=True)
+    }
+    columns = {name: (SETTING, column) for name, column in grid.columns.items()}
+    return (
+        bare.isel(chosen)
+        .assign_coords(grid.coordinates | columns)
+        .assign_attrs(config=plan.attrs()["config"])
+    )
+
+
+def no_results(path: Path) -> checks.InputError:
+    """The error for a folder without them."""
+    if (path / STUDY).exists():
+        return checks.InputError(
+            f"{path} holds a study, which fa.load_study opens; each of its sweeps has a folder inside"
+        )
+    hint = " yet; run its sweep again to finish it, or load it with partial=True"
+    return checks.InputError(f"{path} has no results" + (hint if (path / _RECORD).exists() else ""))
 
 
 def read_results(path: Path) -> xr.Dataset:
     """The Dataset in a folder, or in a netCDF file."""
     file = path / _RESULTS if path.is_dir() else path
     if not file.exists():
-        begun = (path / _RECORD).exists()
-        hint = " yet; run its sweep again to finish it, or load it with partial=True"
-        raise checks.InputError(f"{path} has no results" + (hint if begun else ""))
+        raise no_results(path)
     try:
         results = xr.load_dataset(file, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 
@@ -11,13 +10,11 @@ from jaxrl_fa import envs, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import EnvLike
 from jaxrl_fa.protocols import C, Learner, S
-from jaxrl_fa.runner.loop import batches
-from jaxrl_fa.runner.loop.learners import first_state
-from jaxrl_fa.runner.loop.program import as_number
 from jaxrl_fa.runner.planning.budget import Budget
-from jaxrl_fa.runner.planning.grid import describe
+from jaxrl_fa.runner.planning.fields import describe
 from jaxrl_fa.runner.planning.plan import rows_of
-from jaxrl_fa.runner.storage import checkpoints, folder, probes, records, settings
+from jaxrl_fa.runner.storage import blueprints, folder, probes, records, settings
+from jaxrl_fa.runner.storage.saved import SavedRuns, is_same_label
 from jaxrl_fa.runner.storage.table import Table
 
 
@@ -40,8 +37,9 @@ def load(path: str | os.PathLike[str], *, partial: bool = False) -> xr.Dataset:
         >>> fa.load("runs/a").equals(results)
         True
     """
-    source = folder.Folder(path)
-    return _from_checkpoints(source) if partial else folder.read_results(source.path)
+    if partial:
+        return _from_checkpoints(SavedRuns(path))
+    return folder.read_results(folder.Folder(path).path)
 
 
 def load_state(
@@ -56,7 +54,7 @@ def load_state(
         learner: the sweep's learner.
         config: that run's config; for a grid, with the run's setting put in. A checkpoint holds
             only arrays, so the code comes from here.
-        env: the sweep's environment.
+        env: the sweep's environment; for a grid over its options, with the run's put in.
         seed: that run's seed.
 
     Returns:
@@ -71,93 +69,52 @@ def load_state(
         >>> int(state.step) == int(results.episode_length.sel(seed=5).sum())
         True
     """
-    source = folder.Folder(path)
-    record = _saved_record(source)
-    env, key = envs.make(env), jax.random.key(0)
-    setting = _find_setting(source, record, learner, config, env)
-    like = jax.eval_shape(
-        lambda: first_state(batches.online(learner, env), config, env, key, env.reset(key)[1])
-    )
-    # The setting matched, so a number that its config has gained since then is at its default.
-    names = checkpoints.leaf_names(config, "run.state.config")
-    given = dict(zip(names, map(as_number, jax.tree.leaves(config)), strict=True))
-
-    seed = checks.whole("seed", seed, most=2**32 - 1)
-    saved = _saved_state(source, record, setting, seed)
-    return batches.unwrap(_restore(like, given | saved))
+    saved, env = SavedRuns(path), envs.make(env)
+    return saved.state(learner, config, env, _find_setting(saved, learner, config, env), seed)
 
 
-def _find_setting(
-    source: folder.Folder, record: dict[str, Any], learner: Learner[C, S], config: C, env: envs.Env
-) -> int:
+def _find_setting(saved: SavedRuns, learner: Learner[C, S], config: C, env: envs.Env) -> int:
+    record = saved.record
     if (protocols.name_of(learner), env.name) != (record["learner"], record["env"]):
-        raise checks.InputError(f"{source.path} holds {record['learner']} on {record['env']}")
-    named = settings.find(record, config)
-    numbers = named and probes.matching(record, named, probes.probe(learner, config, env))
-    if named and not numbers:
-        raise checks.InputError(
-            f"this config's approximator gives other values than the one saved in {source.path}, "
-            "so the saved weights do not suit it; a function or module in it has been redefined, "
-            "or the environment's observations or actions differ"
-        )
+        raise checks.InputError(f"{saved.path} holds {record['learner']} on {record['env']}")
+    numbers = settings.find(record, config)
+    if len(numbers) > 1:
+        numbers = [n for n in numbers if _has_options(env, record, n)]
+    numbers = numbers and saved.suited(numbers, probes.probe(learner, config, env))
+    numbers = [n for n in numbers if n in saved.labels] or numbers
     if len(numbers) != 1:
         found = records.differences("config", record["config"], describe(config))
         raise checks.InputError(
-            f"{len(numbers)} settings in {source.path} have this config; its grid is "
-            f"{dict(record['grid'])}" + "".join(f"; {difference}" for difference in found)
+            f"{len(numbers)} settings in {saved.path} have this config and environment; its grid is "
+            + "; ".join([saved.describe_grid(), *found])
         )
     return numbers[0]
 
 
-def _saved_state(
-    source: folder.Folder, record: dict[str, Any], setting: int, seed: int
-) -> dict[str, np.ndarray]:
-    places = [
-        (wave, index)
-        for wave in source.waves()
-        for index in np.flatnonzero(np.equal(wave.members().T, (setting, seed)).all(1))
-    ]
-    if seed in record.get("finished", {}).get("seeds", ()):
-        final = [(done, index) for wave, index in places if (done := wave.of_results())]
-        latest_first = sorted(final, key=lambda place: -place[0].done_at)
-        found = ((done.read("run.state"), index) for done, index in latest_first)
-    else:
-        found = ((arrays, index) for wave, index in places if (arrays := wave.load("run.state")))
-    for arrays, index in found:
-        return {name: x[index] for name, x in arrays.items()}
-    raise checks.InputError(f"{source.path} has no checkpoint of seed {seed}")
+def _has_options(env: envs.Env, record: dict[str, Any], number: int) -> bool:
+    options = record["env_options"][number] if "env_options" in record else {}
+    own = {**(env.made_from.options if env.made_from else {}), **env.protocol}
+    return all(is_same_label(x, blueprints.of(own.get(name))) for name, x in options.items())
 
 
-def _saved_record(source: folder.Folder) -> dict[str, Any]:
-    if (record := source.record()) is None:
-        raise checks.InputError(f"{source.path} holds no experiment")
-    return record
-
-
-def _from_checkpoints(source: folder.Folder) -> xr.Dataset:
-    record, table = _saved_record(source), None
+def _from_checkpoints(source: SavedRuns) -> xr.Dataset:
+    record, table = source.record, None
     seeds, axis = np.array(record["seeds"]), record["axis"]
     positions = np.array(record["marks"]) if axis == "step" else np.arange(record["length"]) + 1
-    grid = {name: np.array(values) for name, values in record["grid"]}
-    budget = Budget(axis, positions, record["step_limit"])
-    for saved in source.waves():
-        is_asked_for = np.isin(saved.members()[1], seeds).all()
-        if is_asked_for and (arrays := saved.load(("status.", "values."), budget)) is not None:
+    grid, columns = (
+        {k: np.array(x) for k, x in record.get(key, ())} for key in ("grid", "columns")
+    )
+    budget, numbers = (
+        Budget(axis, positions, record["step_limit"]),
+        np.array(records.numbers_in(record)),
+    )
+    for saved in source.folder.waves():
+        rows = rows_of(numbers, seeds, saved.members())
+        if rows is not None and (arrays := saved.load(("status.", "values."), budget)) is not None:
             if table is None:
                 point = {name: arrays[f"values.{name}"][0, 0] for name in record["variables"]}
-                table = Table({**grid, "seed": seeds, axis: positions}, point)
-            table.restore(rows_of(seeds, *saved.members()), arrays)
+                table = Table({**grid, "seed": seeds, axis: positions}, point, columns)
+            table.restore(rows, arrays)
     if table is None:
         raise checks.InputError(f"{source.path} has no checkpoint yet")
     return table.dataset(records.attrs_of(record))
-
-
-def _restore(like: Any, arrays: dict[str, Any]) -> Any:
-    def leaf(name: str, wanted: Any) -> jax.Array:
-        found = checkpoints.from_host(arrays[name], wanted) if name in arrays else None
-        if found is None or found.shape != wanted.shape:
-            raise checks.InputError(f"the saved {name} does not fit this learner and environment")
-        return found
-
-    leaves = map(leaf, checkpoints.leaf_names(like, "run.state"), jax.tree.leaves(like))
-    return jax.tree.unflatten(jax.tree.structure(like), leaves)

@@ -6,6 +6,7 @@ program, it is the same in other versions of JAX and on other devices, to within
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -26,18 +27,17 @@ _SCALES = np.geomspace(0.03, 10, 16)
 _TOLERANCE = 1e-3
 
 
-def probes_of(plan: Plan) -> list[dict[str, Any]]:
-    """For each distinct approximator in a plan, its probe and the numbers of its settings."""
+def probes_of(plan: Plan, settings: Iterable[int]) -> list[dict[str, Any]]:
+    """For each distinct approximator among some of a plan's settings, its probe and its settings."""
     alike: dict[Any, list[int]] = {}
-    for number, config in enumerate(plan.grid.configs):
-        numbers, structure = jax.tree.flatten(getattr(config, "approximator", None))
-        alike.setdefault((structure, *map(id, numbers)), []).append(number)
+    for index in settings:
+        numbers, structure = jax.tree.flatten(
+            getattr(plan.grid.configs[index], "approximator", None)
+        )
+        alike.setdefault((structure, plan.variants.env(index), *map(id, numbers)), []).append(index)
     return [
-        {
-            "settings": numbers,
-            "values": probe(plan.learner, plan.grid.configs[numbers[0]], plan.env),
-        }
-        for numbers in alike.values()
+        {"settings": indices, "values": probe(plan.learner, plan.grid.configs[indices[0]], env)}
+        for (_, env, *_), indices in alike.items()
     ]
 
 

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from jaxrl_fa.runner.planning.grid import describe, fields_in
+from jaxrl_fa.runner.planning.fields import describe, fields_in
 
 Field = tuple[str, str]
 """The name of a type, and of one of its fields."""

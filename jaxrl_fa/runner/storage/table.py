@@ -20,10 +20,16 @@ class Table:
     Args:
         coordinates: those of the grid, then the seeds, then the points.
         shapes: the shape and dtype of each value at one point.
+        columns: for a grid that is a list of settings, the values of each field.
     """
 
-    def __init__(self, coordinates: Mapping[str, np.ndarray], shapes: Mapping[str, Any]) -> None:
-        self.coordinates = coordinates
+    def __init__(
+        self,
+        coordinates: Mapping[str, np.ndarray],
+        shapes: Mapping[str, Any],
+        columns: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        self.coordinates, self._columns = coordinates, columns or {}
         *self.shape, self.num_points = map(len, coordinates.values())
         runs = math.prod(self.shape)
         check_size(runs, self.num_points, shapes)
@@ -42,9 +48,11 @@ class Table:
     def label(self, row: int) -> str:
         """The setting and seed of a run, in words."""
         index = np.unravel_index(row, self.shape)
-        return ", ".join(
-            f"{name}={v[i]}" for (name, v), i in zip(self.coordinates.items(), index, strict=False)
-        )
+        labels = {name: column[index[0]] for name, column in self._columns.items()}
+        labels |= {
+            name: x[i] for (name, x), i in zip(self.coordinates.items(), index, strict=False)
+        }
+        return ", ".join(f"{name}={value}" for name, value in labels.items())
 
     def record(self, rows: np.ndarray, runs: Run, log: Mapping[str, Any]) -> None:
         """Take in a chunk of the runs in `rows`. Any further runs in the block are padding."""
@@ -87,7 +95,8 @@ class Table:
         }
         for name in ("diverged", "unfinished") if dims[-1] == "episode" else ("diverged",):
             variables[name] = dims[:-1], self.status[name].reshape(self.shape)
-        return xr.Dataset(variables, coords=self.coordinates, attrs=attrs)
+        columns = {name: (dims[0], column) for name, column in self._columns.items()}
+        return xr.Dataset(variables, coords={**self.coordinates, **columns}, attrs=attrs)
 
 
 def check_size(runs: int, points: int, shapes: Mapping[str, Any]) -> None:

@@ -1,0 +1,1 @@
+"""Trained agents, from nothing but the folder of their sweep."""

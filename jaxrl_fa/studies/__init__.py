@@ -1,0 +1,1 @@
+"""Several learners on several environments, tuned alike."""
