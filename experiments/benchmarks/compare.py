@@ -37,6 +37,9 @@ def peer(name, work):
     if work.peer == "our uniform DQN":
         pinned = timing.spawn("ours.py", "dqn", one_core_share(work), only_core=0)
         return timing.spawn("ours.py", "dqn", work.seeds), pinned
+    if work.peer == "our step sizes":
+        pinned = timing.spawn("ours.py", "step-sizes", one_core_share(work), only_core=0)
+        return timing.spawn("ours.py", "step-sizes", work.seeds), pinned
     if work.peer == "our sweep":
         return timing.spawn("ours.py", "one-run", 1), timing.spawn(
             "ours.py", "one-run", 1, only_core=0

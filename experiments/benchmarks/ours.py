@@ -2,7 +2,10 @@
 
 import sys
 
+import functools
+
 import jax
+import numpy as np
 import timing
 from workloads import CONSOLES, DQN, IQN_LEVELS, WORKLOADS, capacity
 
@@ -12,6 +15,11 @@ from jaxrl_fa.envs import game2048
 
 LANDER = "gymnasium/LunarLander-v3"
 HOSTED = "atari", "consoles", "lander", "lander-dqn"
+# The values are close together, so that both grids learn alike and end as many episodes.
+GRIDS = {
+    "gravities": {"env.gravity": np.linspace(9, 10.5, 16)},
+    "step-sizes": {"step_size": np.linspace(0.035, 0.04, 16)},
+}
 
 
 def tile_coded(learner, **settings):
@@ -54,6 +62,8 @@ def build(name):
             return tile_coded(sarsa)
         case "traces":
             return tile_coded(sarsa_lambda, lam=0.9, trace="replacing")
+        case "gravities" | "step-sizes":
+            return sarsa, fa.presets.config(sarsa, "CartPole-v1", step_size=0.0375), "CartPole-v1"
         case "2048":
             return (
                 sarsa,
@@ -104,20 +114,14 @@ def build(name):
 
 
 def time_sweep(name, seeds, steps, tries):
-    arguments = build(name)
-    compiling, _ = timing.seconds(
-        lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False)
-    )
-    best, results = timing.best_of(
-        tries, lambda: fa.sweep(*arguments, seeds=seeds, steps=steps, progress=False)
-    )
+    sweep = functools.partial(fa.sweep, *build(name), seeds=seeds, grid=GRIDS.get(name), progress=False)
+    compiling, _ = timing.seconds(lambda: sweep(steps=1))
+    best, results = timing.best_of(tries, lambda: sweep(steps=steps))
     if name in HOSTED:  # as for the peers, building the environments is not counted
-        best -= timing.seconds(lambda: fa.sweep(*arguments, seeds=seeds, steps=1, progress=False))[
-            0
-        ]
+        best -= timing.seconds(lambda: sweep(steps=1))[0]
     score = fa.analysis.scores(results, last=0.1).mean(skipna=False)
     timing.report(
-        rate=seeds * steps / best,
+        rate=results.diverged.size * steps / best,
         compile=compiling,
         score=float(score),
         backend=results.attrs["backend"],
@@ -137,7 +141,8 @@ def time_fit(steps, tries):
 
 if __name__ == "__main__":
     name, seeds = sys.argv[1], int(sys.argv[2])
-    steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (WORKLOADS[name].steps, 3)
+    work = WORKLOADS["gravities" if name in GRIDS else name]
+    steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (work.steps, 3)
     if name == "fit":
         time_fit(steps, tries)
     else:

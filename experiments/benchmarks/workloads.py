@@ -30,6 +30,7 @@ WORKLOADS = {
     "lander": Workload(16, 10_000, "random actions", 4_000),
     "lander-dqn": Workload(16, 5_000, "Stable-Baselines3", 2_000),
     "fit": Workload(1, 5_120_000, "our sweep", 5_120_000),
+    "gravities": Workload(8, 200_000, "our step sizes", 200_000),
 }
 
 # These rows are too short for anything to learn, so each side also does one run of this length.
