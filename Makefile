@@ -33,6 +33,7 @@ verify: test
 benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 	$(BIN)/python experiments/benchmarks/compare.py
 	$(BIN)/python experiments/benchmarks/scaling.py
+	$(BIN)/python experiments/benchmarks/study.py
 
 # The sweep's tests again, all through the loop for accelerators, on whatever backend JAX finds.
 LOOP_TESTS ?= tests/runner/test_sweep.py tests/runner/test_saving.py tests/learners/test_textbook.py

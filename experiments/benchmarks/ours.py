@@ -1,8 +1,7 @@
 """Our side of a workload: `python ours.py NAME SEEDS [STEPS]`, through `fa.sweep` at its defaults."""
 
-import sys
-
 import functools
+import sys
 
 import jax
 import numpy as np
@@ -114,7 +113,9 @@ def build(name):
 
 
 def time_sweep(name, seeds, steps, tries):
-    sweep = functools.partial(fa.sweep, *build(name), seeds=seeds, grid=GRIDS.get(name), progress=False)
+    sweep = functools.partial(
+        fa.sweep, *build(name), seeds=seeds, grid=GRIDS.get(name), progress=False
+    )
     compiling, _ = timing.seconds(lambda: sweep(steps=1))
     best, results = timing.best_of(tries, lambda: sweep(steps=steps))
     if name in HOSTED:  # as for the peers, building the environments is not counted

@@ -17,6 +17,7 @@ PAIRS = {
     "runs: 10,000 to 100,000": ("tiles", {"seeds": 10_000, "steps": 1000}, {"seeds": 100_000}),
     "tiles steps: 20k to 200k": ("tiles", {"seeds": 256, "steps": 20_000}, {"steps": 200_000}),
     "DQN steps: 3k to 30k": ("dqn", {"seeds": 16, "steps": 3000}, {"steps": 30_000}),
+    "Gymnasium steps: 3k to 30k": ("lander", {"seeds": 16, "steps": 3000}, {"steps": 30_000}),
     "MinAtar replay: 10k to 1M": (
         "minatar",
         {"seeds": 2, "steps": 6000},

@@ -171,6 +171,7 @@ def _latex(sheet: Sheet) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_tex(sheet.caption)}}}",
+        r"\smallskip",
         rf"\begin{{tabular}}{{{columns}}}",
     )
     body = r"\hline", headings, r"\hline", *rows, r"\hline"

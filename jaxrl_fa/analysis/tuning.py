@@ -93,7 +93,7 @@ def tuned(
     reruns = {key: _rerun(study, by_task[key], best[key]) for key in with_choice}
     half = 0
     if any(rerun is None for rerun in reruns.values()):
-        half = min(each.rows.sizes["seed"] for each in by_task.values()) // 2
+        half = min(by_task[key].rows.sizes["seed"] for key in with_choice) // 2
         best, reruns = winners(study, by_task, tune, slice(max(half, 1))), {}
 
     def at_best(key: tuple[str, str]) -> Tuned:

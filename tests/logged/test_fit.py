@@ -32,7 +32,7 @@ DATA = stack(random_steps(40, ends=["", "", "terminated", "", "", "", "", "trunc
 
 
 def chain(obs, next_obs, **fields):
-    rows = len(obs)
+    rows = len(obs[0] if isinstance(obs, tuple) else obs)
     usual = {
         "reward": np.arange(rows) + 1,
         "terminated": [False] * rows,

@@ -129,7 +129,8 @@ class Grid:
         return fields.replace(options, nested, ENV)
 
     def _holds_float(self, name: str) -> bool:
-        return self._env is not None and isinstance(self._env.protocol.get(name), float)
+        protocol = self._env.protocol if self._env else {}
+        return isinstance(protocol.get(name, getattr(self._env, name, None)), float)
 
 
 def labels_of(

@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs import varying
+from jaxrl_fa.envs.adapters import wrappers
+from jaxrl_fa.envs.adapters.adapter import GymnaxEnv
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.schedules import Schedule, value_at
+from jaxrl_fa.schedules import Schedule
 
 
 class Variants:
@@ -39,14 +39,15 @@ class Variants:
 
     def _is_traced(self, name: str) -> bool:
         values = [options[name] for options in self._options]
-        if not all(isinstance(value, float | Schedule) for value in values):
-            is_traced = False
-        else:
-            with jax.core.eval_context():
-                first = [x if isinstance(x, float) else float(value_at(x, 0)) for x in values]
-            for extreme in {min(first), max(first)}:  # checks pass over a traced value
-                varying.remade(self._env, {name: extreme})
+        is_traced = all(isinstance(value, float | Schedule) for value in values)
+        if is_traced:
+            first = [x if isinstance(x, float) else float(x(0)) for x in values]
             is_traced = varying.can_trace(self._env, name, first[0])
+            # Checks pass over a traced value. gymnax's own parameters have none, and are slow to probe.
+            is_built_in = isinstance(self._env, GymnaxEnv) and wrappers.is_built_in(self._env.gymnax)
+            if not (is_traced and is_built_in):
+                for extreme in {min(first), max(first)}:
+                    varying.remade(self._env, {name: extreme})
         if not is_traced and any(isinstance(value, Schedule) for value in values):
             raise checks.InputError(
                 f"{name} cannot follow a schedule, since {self._env.name} needs its value before "
