@@ -11,12 +11,22 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
 
+# Most tests check what many small programs compute, so their time goes to compiling. With these
+# settings that takes a third as long.
+QUICKLY = JAX_DISABLE_MOST_OPTIMIZATIONS=1 \
+  XLA_FLAGS="$$XLA_FLAGS --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+# These run long, or are about what the compiler makes of a program, so they get it as users do.
+FULLY_COMPILED = tests/xla tests/replay/test_prioritised.py \
+  $(addprefix tests/learners/test_,fused_oracles.py recurrent.py textbook.py) \
+  $(addprefix tests/runner/test_,in_place.py memory.py same_bits.py)
+
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto --dist loadfile
+	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile $(addprefix --ignore=,$(FULLY_COMPILED))
+	$(BIN)/pytest -n auto $(FULLY_COMPILED)
 
 examples: $(VENV)/.test
-	$(BIN)/pytest -n auto -m example
-	$(BIN)/pytest -n auto --dist loadfile --doctest-modules jaxrl_fa
+	$(QUICKLY) $(BIN)/pytest -n auto -m example
+	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile --doctest-modules jaxrl_fa
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -60,8 +70,12 @@ $(VENV)/.library: pyproject.toml constraints.txt
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
+# Box2D has no wheel for this Python, nor has the pygame that craftax asks for and only its games use.
 $(VENV)/.test: $(VENV)/.library
-	$(BIN)/pip install -q -c constraints.txt -e '.[test,envs,$(EXTRAS)]'
+	$(BIN)/pip install -q setuptools swig
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation box2d-py
+	$(BIN)/pip install -q -c constraints.txt --no-deps craftax
+	$(BIN)/pip install -q -c constraints.txt imageio -e '.[test,box2d,jumanji,minari,navix,pgx,$(EXTRAS)]'
 	touch $@
 
 $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library
@@ -71,12 +85,14 @@ $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library
 # The peers need other versions than we do, so each has an environment of its own.
 .venv-rejax/.ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q rejax==0.1.3 gymnax==0.0.9 jax==0.10.2 flax==0.12.8
+	$(@D)/bin/pip install -q rejax==0.1.3 gymnax==0.0.9 jax==0.11.2 flax==0.12.13
 	touch $@
 
 .venv-sb3/.ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q torch==2.13.0 stable-baselines3 'gymnasium[box2d]' ale-py opencv-python-headless
+	$(@D)/bin/pip install -q setuptools swig
+	PATH="$(abspath $(@D))/bin:$$PATH" $(@D)/bin/pip install -q --no-build-isolation box2d-py
+	$(@D)/bin/pip install -q torch stable-baselines3 pygame-ce ale-py opencv-python-headless
 	touch $@
 
 # gymnax 0.0.9 asks for an older JAX, but runs on ours.

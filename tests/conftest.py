@@ -17,6 +17,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def freed_memory():
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def float32_products():
     """For comparing two forms of a network. A GPU would round each to TF32; a CPU never does."""
