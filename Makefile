@@ -48,7 +48,7 @@ benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 # The sweep's tests again, all through the loop for accelerators, on whatever backend JAX finds.
 LOOP_TESTS ?= tests/runner/test_sweep.py tests/runner/test_saving.py tests/learners/test_textbook.py
 test-accelerator-loop: $(VENV)/.test
-	LOOP=accelerator $(BIN)/pytest -n auto $(LOOP_TESTS)
+	LOOP=accelerator $(QUICKLY) $(BIN)/pytest -n auto $(LOOP_TESTS)
 
 # JAX's CUDA plugin takes 4.5 GB and complains where there is no card, so it is kept apart.
 GPU_VENV ?= .venv-gpu
@@ -62,7 +62,7 @@ gpu-benchmark: $(GPU_VENV)/.ready .venv-purejax/.ready $(PEERS)/purejaxrl $(PEER
 
 $(GPU_VENV)/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -c constraints.txt -e '.[test,cuda]'
+	$(@D)/bin/pip install -q -c constraints.txt -e '.[cuda,sklearn]' hypothesis pytest pytest-xdist
 	touch $@
 
 $(VENV)/.library: pyproject.toml constraints.txt

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxrl_fa as fa
-from jaxrl_fa.presets import catalogue
+from jaxrl_fa import _catalogue as catalogue
 from jaxrl_fa.runner.planning import devices, placement
 
 LEARNERS = {name: catalogue.learner(name) for name in catalogue.modules()}

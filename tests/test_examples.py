@@ -10,7 +10,7 @@ import nbclient
 import nbformat
 import pytest
 
-from jaxrl_fa.presets import catalogue
+from jaxrl_fa import _catalogue as catalogue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

@@ -11,8 +11,8 @@ import numpy as np
 import timing
 
 import jaxrl_fa as fa
+from jaxrl_fa import _catalogue as catalogue
 from jaxrl_fa.control import dqn, sarsa, sarsa_lambda
-from jaxrl_fa.presets import catalogue
 from jaxrl_fa.runner.planning import devices
 
 SECONDS = 0.4

@@ -8,6 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
+from jaxrl_fa import _catalogue as catalogue
 from jaxrl_fa import (
     approximators,
     distributions,
@@ -24,7 +25,7 @@ from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Settings
 from jaxrl_fa.envs.games import game2048, tic_tac_toe
 from jaxrl_fa.learner.config import Extra
-from jaxrl_fa.presets import catalogue, descendants, encoding, published
+from jaxrl_fa.presets import descendants, encoding, published
 from jaxrl_fa.runner.planning.fields import describe
 from jaxrl_fa.runner.storage.blueprints import OWN, default_of
 

@@ -7,10 +7,11 @@ from typing import Any
 import jax
 
 import jaxrl_fa as fa
+from jaxrl_fa import _catalogue as catalogue
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import fields_of
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.presets import catalogue, learners
+from jaxrl_fa.presets import learners
 from jaxrl_fa.runner.planning import fields
 from jaxrl_fa.runner.planning.grid import Grid
 

@@ -35,9 +35,6 @@ def run(
         device: cpu, gpu or tpu. By default, whichever should be faster.
         distributed: Share the runs among all processes of a Slurm or MPI job.
     """
-    from jaxrl_fa.cli import cluster
-
-    cluster.join(distributed)
     from jaxrl_fa.cli import run
 
     _keep_compiled_code()
@@ -96,9 +93,9 @@ def demo(out: Path = Path("runs/demo.png")) -> None:
 
 def list_() -> None:
     """List the learners and the environments."""
+    from jaxrl_fa import _catalogue as catalogue
     from jaxrl_fa import envs, protocols
     from jaxrl_fa.envs import registry
-    from jaxrl_fa.presets import catalogue
 
     print("Learners:")
     for name in catalogue.modules():
@@ -166,6 +163,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(
                 f"warning: {message}", file=sys.stderr
             )
+            if "--distributed" in argv:
+                _join_cluster()
             if argv[:1] == ["train"]:  # its flags depend on the learner, so it parses them itself
                 from jaxrl_fa.cli import train as command
 
@@ -183,6 +182,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("stopped; with --out, the same command carries on from here", file=sys.stderr)
         return 130
     return 0
+
+
+def _join_cluster() -> None:
+    """This must come before a command's imports, since gymnax starts JAX's backend."""
+    import jax
+
+    try:
+        jax.distributed.initialize()
+    except ValueError as error:
+        raise checks.InputError(f"--distributed found no cluster to join: {error}") from None
 
 
 def _keep_compiled_code() -> None:

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 import tyro
 
+from jaxrl_fa import _catalogue as catalogue
 from jaxrl_fa import schedules
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import fields_of
 from jaxrl_fa.cli import configs
 from jaxrl_fa.cli.saved import Pairs
-from jaxrl_fa.presets import catalogue
 
 Values = Annotated[tuple[str, ...], tyro.conf.arg(metavar="X [X ...]", help_behavior_hint="")]
 

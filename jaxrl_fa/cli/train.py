@@ -9,7 +9,7 @@ import jax
 import jaxrl_fa as fa
 from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
-from jaxrl_fa.cli import cluster, configs, offline, output
+from jaxrl_fa.cli import configs, offline, output
 from jaxrl_fa.cli import options as flags
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.presets import environments, learners
@@ -20,7 +20,6 @@ from jaxrl_fa.runner.planning import grid as grids
 def run(argv: Sequence[str]) -> None:
     """Parse the flags, sweep, and print and save the outcome."""
     options, settings = flags.parse(argv)
-    cluster.join(options.distributed)
     learner = configs.learner(options.learner)
     env_options = flags.env_options(options.env_option)
     env = _environment(learner, options, env_options)

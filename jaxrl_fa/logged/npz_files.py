@@ -1,8 +1,5 @@
 """Logs in NumPy's `.npz` files."""
 
-import tokenize
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +10,6 @@ from jaxrl_fa.logged import arrays, names, table
 from jaxrl_fa.logged.columns import Columns, find
 from jaxrl_fa.transition import Transition
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, ValueError)
-
 
 def read(path: Path, columns: Columns) -> Transition:
     """The transitions in a file. Arrays that are no field's are never loaded."""
@@ -22,9 +17,11 @@ def read(path: Path, columns: Columns) -> Transition:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
             found = find(file.files, columns)
             stored = {key: np.asarray(file[key]) for keys in found.values() for key in keys}
-    except checks.InputError:
+    except (checks.InputError, MemoryError, FileNotFoundError, PermissionError):
         raise
-    except _DAMAGE as error:
+    except (
+        Exception
+    ) as error:  # zip, each of its compressors and NumPy have their own types for damage
         raise checks.InputError(
             f"not a whole NPZ file of plain arrays, and pickles are never loaded ({error})"
         ) from None

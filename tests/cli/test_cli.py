@@ -160,3 +160,16 @@ def test_prediction_is_ranked_by_its_error_on_any_environment(run, tmp_path):
 def test_values_that_do_not_exist_are_not_measured(run):
     status, _, err = run("train td0 --env MountainCar-v0 --gamma 1 --seeds 1 --steps 100")
     assert (status, "No value error is measured" in err) == (0, True)
+
+
+@pytest.mark.parametrize("command", [["train", "sarsa"], ["run", "study.toml"]])
+def test_a_cluster_is_joined_before_the_backend_starts(command):
+    program = f"""
+import jax
+from jaxrl_fa.cli import main
+def initialize():
+    raise SystemExit(10 + jax._src.xla_bridge.backends_are_initialized())
+jax.distributed.initialize = initialize
+main.main({[*command, "--distributed"]})
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 10

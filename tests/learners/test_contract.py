@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import re
 import subprocess
 import sys
@@ -190,7 +191,7 @@ def test_importing_learners_is_light_and_changes_nothing():
 import os, sys, jax
 before = dict(os.environ), dict(jax.config.values)
 import jaxrl_fa as fa
-from jaxrl_fa.presets import catalogue
+from jaxrl_fa import _catalogue as catalogue
 for name in catalogue.modules():
     catalogue.learner(name).Config(fa.Linear(fa.features.TileCoding((0,), (1,))))
 assert not {"gymnax", "xarray", "matplotlib", "orbax"} & sys.modules.keys()
@@ -204,8 +205,8 @@ assert all(jax.config.values[name] == value for name, value in before[1].items()
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_configs_docstring_has_each_field_and_its_default(name):
     config = LEARNERS[name].Config
-    listed = config.__doc__.partition("Attributes:")[2].partition("Examples:")[0]
-    entries = dict(re.findall(r"^ {8}(\w+): (.*(?:\n {12}.*)*)", listed, re.MULTILINE))
+    listed = inspect.getdoc(config).partition("Attributes:")[2].partition("Examples:")[0]
+    entries = dict(re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", listed, re.MULTILINE))
     fields = dataclasses.fields(config)
     if parent := re.search(r"other fields are those of `(\w+)\.Config`", listed):
         inherited = {f.name: f.default for f in dataclasses.fields(LEARNERS[parent[1]].Config)}

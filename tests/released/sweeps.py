@@ -16,7 +16,7 @@ import jax
 import numpy as np
 
 import jaxrl_fa as fa
-from jaxrl_fa.presets import catalogue
+from jaxrl_fa import _catalogue as catalogue
 
 SEEDS = [0, 7]
 STOPPED = "stopped"

@@ -44,7 +44,9 @@ class Variants:
             first = [x if isinstance(x, float) else float(x(0)) for x in values]
             is_traced = varying.can_trace(self._env, name, first[0])
             # Checks pass over a traced value. gymnax's own parameters have none, and are slow to probe.
-            is_built_in = isinstance(self._env, GymnaxEnv) and wrappers.is_built_in(self._env.gymnax)
+            is_built_in = isinstance(self._env, GymnaxEnv) and wrappers.is_built_in(
+                self._env.gymnax
+            )
             if not (is_traced and is_built_in):
                 for extreme in {min(first), max(first)}:
                     varying.remade(self._env, {name: extreme})

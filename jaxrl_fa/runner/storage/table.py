@@ -37,7 +37,9 @@ class Table:
             name: np.full((runs, self.num_points, *x.shape), np.nan, _dtype(x))
             for name, x in shapes.items()
         }
-        self.status = {name: np.zeros(runs, dtype) for name, dtype in STATUS.items()}
+        self.status: dict[str, np.ndarray] = {
+            name: np.zeros(runs, dtype) for name, dtype in STATUS.items()
+        }
         self.steps, self.points = self.status["steps"], self.status["points"]
 
     def is_active(self, rows: Any = ...) -> np.ndarray:

@@ -89,7 +89,7 @@ class GymSimulator:
             return action.astype(space.dtype).reshape(space.shape)
         if not sizes.ndim:
             return action + int(self._first)
-        entries = np.reshape(np.unravel_index(action, sizes.ravel()), sizes.shape)
+        entries = np.reshape(np.unravel_index(action, tuple(sizes.flat)), sizes.shape)
         return (entries + self._first).astype(space.dtype)
 
     def _arrays(self, obs: Any, info: Mapping[str, Any], terminated: bool) -> list[Any]:
