@@ -114,7 +114,7 @@ def test_a_field_that_cannot_be_typed_has_no_flag(flag, run, capsys):
 
 def test_a_named_preset_brings_its_protocol():
     given, _ = options.parse(["dqn", "--env", "ale/pong-v5", "--preset", "Short"])
-    env = train._environment(LEARNERS["dqn"], given)
+    env = train._environment(LEARNERS["dqn"], given, {})
     assert env.protocol == fa.envs.make("ALE/Pong-v5", protocol="nature").protocol
 
 

@@ -2,6 +2,7 @@
 
 import sys
 
+import gymnax
 import jax
 import jax.numpy as jnp
 import minatar
@@ -249,3 +250,21 @@ def test_atari_resumes_in_the_middle_of_a_game(tmp_path):
     resumed = run(60, out=tmp_path).screen
     assert len(np.unique(resumed[0, 25:])) > 3
     np.testing.assert_array_equal(resumed, run(60).screen)
+
+
+def test_the_quicker_seaquest_has_gymnaxs_states_even_when_crowded():
+    theirs, params = gymnax.make("Seaquest-MinAtar")
+    ours = fa.envs.make("Seaquest-MinAtar", protocol="gymnax").gymnax
+    params = params.replace(shot_cool_down=0, init_spawn_speed=1, init_move_interval=2)
+
+    def turn(state, key):
+        action = jax.random.choice(key, 6, p=np.array([0, 1, 1, 1, 1, 6]) / 10)
+        a, b = (env.step_env(key, state, action, params)[:4] for env in (theirs, ours))
+        is_same = jax.numpy.array(jax.tree.leaves(jax.tree.map(jax.numpy.array_equal, a, b))).all()
+        return a[1], (is_same, a[2], a[1].f_bullet_count)
+
+    keys = jax.random.split(jax.random.key(0), 10_000)
+    is_same, rewards, bullets = jax.lax.scan(turn, theirs.reset_env(keys[0], params)[1], keys)[1]
+    assert is_same.all()
+    assert (rewards > 1).sum() > 20
+    assert bullets.max() >= 8

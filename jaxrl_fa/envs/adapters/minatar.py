@@ -9,15 +9,14 @@ import jax.numpy as jnp
 from gymnax.environments.minatar import (
     MinAsterix,
     MinFreeway,
-    MinSeaquest,
     asterix,
-    seaquest_helpers,
 )
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Settings
 from jaxrl_fa._numerics import randomness
 from jaxrl_fa.envs.adapters.adapter import GymnaxEnv
+from jaxrl_fa.envs.adapters.seaquest import QuickSeaquest, Seaquest
 from jaxrl_fa.envs.base import Outcome
 from jaxrl_fa.transition import Obs
 
@@ -71,22 +70,8 @@ class Freeway(MinFreeway):
         return state.time > 2500
 
 
-class Seaquest(MinSeaquest):
-    """A submarine that moves onto a bullet still fires a shot that is due; gymnax's does not."""
-
-    def _step_enemy_subs(self, state: Any, params: Any) -> Any:
-        subs, count = seaquest_helpers.move_entities(
-            state.e_subs, state.e_subs_count, state.move_speed
-        )
-        fires = seaquest_helpers.active_mask(count) & (subs[:, 4] == 0)
-        bullets, bullet_count = seaquest_helpers.append_many(
-            state.e_bullets, state.e_bullet_count, subs[:, :3], fires
-        )
-        state, reward, hit = super()._step_enemy_subs(state, params)
-        return state.replace(e_bullets=bullets, e_bullet_count=bullet_count), reward, hit
-
-
 _CORRECTED = {"Asterix-MinAtar": Asterix, "Freeway-MinAtar": Freeway, "Seaquest-MinAtar": Seaquest}
+_QUICKER = {"Seaquest-MinAtar": QuickSeaquest}
 
 
 class MinAtar(GymnaxEnv):
@@ -98,7 +83,7 @@ class MinAtar(GymnaxEnv):
         if checks.one_of("published", "gymnax")("protocol", protocol) == "gymnax":
             rules = Protocol(0, False, False, params.max_steps_in_episode)
         self.rules = rules = rules.replace(**options)
-        kind = _CORRECTED.get(name, type(game)) if rules.original_rules else type(game)
+        kind = (_CORRECTED if rules.original_rules else _QUICKER).get(name, type(game))
         params = params.replace(max_steps_in_episode=rules.max_steps or checks.MAX_COUNT)
         with jax.enable_x64(False):  # under x64, gymnax's games mix integer types and fail
             game = kind(use_minimal_action_set=not rules.all_actions)
