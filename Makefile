@@ -12,20 +12,16 @@ demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
 
 # Most tests check what many small programs compute, so their time goes to compiling. With these
-# settings that takes a third as long.
+# settings that takes a third as long, but a step can take a thousand times as long.
 QUICKLY = JAX_DISABLE_MOST_OPTIMIZATIONS=1 \
   XLA_FLAGS="$$XLA_FLAGS --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
-# These run long, or are about what the compiler makes of a program, so they get it as users do.
-FULLY_COMPILED = tests/xla tests/replay/test_prioritised.py \
-  $(addprefix tests/learners/test_,fused_oracles.py recurrent.py textbook.py) \
-  $(addprefix tests/runner/test_,in_place.py memory.py same_bits.py)
 
 test: $(VENV)/.test
-	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile $(addprefix --ignore=,$(FULLY_COMPILED))
-	$(BIN)/pytest -n auto $(FULLY_COMPILED)
+	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile -m 'not (optimised or example or h100)'
+	$(BIN)/pytest -n auto -m optimised
 
 examples: $(VENV)/.test
-	$(QUICKLY) $(BIN)/pytest -n auto -m example
+	$(BIN)/pytest -n auto -m example
 	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile --doctest-modules jaxrl_fa
 
 lint: $(VENV)/.lint
@@ -48,7 +44,7 @@ benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 # The sweep's tests again, all through the loop for accelerators, on whatever backend JAX finds.
 LOOP_TESTS ?= tests/runner/test_sweep.py tests/runner/test_saving.py tests/learners/test_textbook.py
 test-accelerator-loop: $(VENV)/.test
-	LOOP=accelerator $(QUICKLY) $(BIN)/pytest -n auto $(LOOP_TESTS)
+	LOOP=accelerator $(BIN)/pytest -n auto $(LOOP_TESTS)
 
 # JAX's CUDA plugin takes 4.5 GB and complains where there is no card, so it is kept apart.
 GPU_VENV ?= .venv-gpu

@@ -34,9 +34,7 @@ for ax, (name, distribution) in zip(panels(3), distributions.items(), strict=Tru
         distribution=distribution,
     )
     state = fa.train(dqn, config, env, steps=size(80_000, 10))
-    fa.analysis.plot_distribution(
-        dqn, state, 0, cumulative=True, action_names=["stop", "toss"], ax=ax
-    )
+    fa.analysis.plot_distribution(dqn, state, 0, cumulative=True, actions=["stop", "toss"], ax=ax)
     print(f"{name}: values {dqn.predict(state, 0)}")
     ax.plot(np.arange(8) + 0.5, np.arange(1, 9) / 8, "k.", clip_on=False)
     ax.set(title=f"{name}; the dots are exact")

@@ -51,6 +51,17 @@ def test_notebook(path, monkeypatch):
     assert not [output.text for output in outputs if output.get("name") == "stderr"]
 
 
+def test_a_notebook_shows_one_bar_that_is_updated_in_place():
+    code = """
+import jaxrl_fa as fa
+from jaxrl_fa.control import sarsa
+study = fa.study({"<b>": sarsa}, ["PuddleWorld"], steps=10)
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    (bar,) = nbclient.NotebookClient(notebook).execute().cells[0].outputs
+    assert '<progress value="1.0000"' in bar.data["text/html"]
+
+
 CALLS = """
 from typing import assert_type
 

@@ -22,7 +22,6 @@ def plot_distribution(
     *,
     cumulative: bool = False,
     actions: Sequence[str] | None = None,
-    action_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The learnt distribution of the discounted return at a state, for each legal action.
@@ -35,7 +34,6 @@ def plot_distribution(
         obs: one observation.
         cumulative: draw the chance of at most each return.
         actions: a name for each action.
-        action_names: another spelling of `actions`.
         ax: the axes to draw on; by default, those of a new figure.
 
     Returns:
@@ -54,7 +52,7 @@ def plot_distribution(
     means = np.asarray(learner.predict(state, obs))
     if means.ndim != 1:
         raise checks.InputError("obs must be one observation, not a batch")
-    names = labels.action_names(action_names if actions is None else actions, len(means))
+    names = labels.action_names(actions, len(means))
     returns, chances = map(np.asarray, state.return_distribution(obs))
     legal = np.flatnonzero(means != -np.inf).tolist()
     if not np.isfinite(means[legal]).all():

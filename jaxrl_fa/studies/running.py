@@ -154,7 +154,7 @@ def study(
 
         total = sum(job.plan.runs for job in first.values())
         expected = total + sum(len(fresh) for job in first.values() if len(job.plan.settings) > 1)
-        title = f"Study: {len(first):,} sweeps, {total:,} runs"
+        title = f"Study of {', '.join(given)} on {', '.join(made)}: {total:,} runs"
         with bar(title, progress) as show:
             stages = _Stages(folder, claims, checkpoint_seconds, callback, show)
             stages.run([(" on ".join(key), job) for key, job in first.items()], total / expected)

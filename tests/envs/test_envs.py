@@ -96,6 +96,7 @@ def test_cartpoles_masses_and_length_reach_its_physics():
     assert env.step(KEY, upright, 1).obs[1] == pytest.approx(0.02 * 10 / 100.5, rel=1e-5)
 
 
+@pytest.mark.optimised
 def test_a_finite_simulator_follows_its_arrays():
     mdp = textbook.access_control()
     data = jax.device_get(fa.collect(mdp, KEY, 300_000))

@@ -255,7 +255,7 @@ def test_the_plot_shows_each_legal_action(cumulative):
     logits = np.log([[0.25], [0.75], [0.5], [0.5], [0.9], [0.1]])
     table = fa.Masked(fa.Linear(fa.features.OneHot(1), initial=logits), lambda _: LEGAL)
     state = start(dqn, configure(dqn, table, distribution=Categorical(0, 4, 2)), 0)
-    ax = fa.analysis.plot_distribution(dqn, state, 0, cumulative=cumulative, action_names="abc")
+    ax = fa.analysis.plot_distribution(dqn, state, 0, cumulative=cumulative, actions="abc")
     assert [text.get_text() for text in ax.get_legend().texts] == ["a, mean 3", "c, mean 0.4"]
     heights = ax.lines[0].get_ydata()[1:] if cumulative else ax.patches[0].get_data().values
     assert heights == pytest.approx([0.25, 1 if cumulative else 0.75])

@@ -23,7 +23,10 @@ SCRIPT = random_steps(STEPS + 1)
 TARGET, BEHAVIOUR = np.array([0.5, 0.3, 0.2]), np.array([0.3, 0.3, 0.4])
 SETTINGS = {"gamma": 0.9, "lam": 0.7, "step_size": 0.05, "epsilon": 0.3, "beta": 0.1, "n": 3}
 
-pytestmark = pytest.mark.skipif(os.environ.get("LOOP") == "accelerator", reason="nothing is fused")
+pytestmark = [
+    pytest.mark.optimised,
+    pytest.mark.skipif(os.environ.get("LOOP") == "accelerator", reason="nothing is fused"),
+]
 
 
 class Scripted(Env):

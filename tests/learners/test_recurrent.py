@@ -12,6 +12,8 @@ import jaxrl_fa as fa
 from jaxrl_fa.control import pqn, recurrent_pqn
 from tests.support import KEY, Tanh, assert_close, configure, random_steps, scan, stack, start, step
 
+pytestmark = pytest.mark.optimised
+
 LEGAL = np.array([True, True, False])
 
 

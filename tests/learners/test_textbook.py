@@ -7,6 +7,8 @@ import jaxrl_fa as fa
 from jaxrl_fa.envs import game2048, textbook, tic_tac_toe
 from tests.support import KEY, LEARNERS, car_tiles, sweep
 
+pytestmark = pytest.mark.optimised
+
 CAR = fa.envs.make("MountainCar-v0", max_steps=None)
 
 

@@ -15,6 +15,8 @@ from tests.learners.comparing import weights
 from tests.learners.test_oracles import learn_side_by_side
 from tests.support import KEY, configure, scan, stack, start, step, sweep
 
+pytestmark = pytest.mark.optimised
+
 
 def draws(priorities, memory, replay=None, at=0, batches=4000):
     draw = functools.partial(priorities.draw, memory, replay, count=32, step=at)

@@ -16,6 +16,8 @@ from jaxrl_fa.runner.planning.devices import Workers
 from jaxrl_fa.runner.planning.plan import Plan
 from tests.support import KEY, LEARNERS, configure, loop, scan, stack, start, step, sweep
 
+pytestmark = pytest.mark.optimised
+
 LARGE = 50_021
 NAMES = ["td0", "n-step-td", "monte-carlo", "sarsa", "q-learning", "expected-sarsa", "replay-td"]
 NAMES += ["gradient-td", "differential-sarsa"]

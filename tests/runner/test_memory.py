@@ -12,6 +12,8 @@ import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, q_learning, sarsa
 from tests.support import KEY, sweep
 
+pytestmark = pytest.mark.optimised
+
 
 class Quiz(fa.envs.Env):
     """Shows nothing, and pays 1 for naming how many steps have passed. It ends after three."""

@@ -8,6 +8,8 @@ import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, munchausen, pqn, rainbow
 from tests.support import sweep
 
+pytestmark = pytest.mark.optimised
+
 CONFIGS = {
     "dqn": (dqn, dqn.Config(fa.Neural(fa.networks.MLP()), learning_starts=40)),
     "dqn, large batches": (

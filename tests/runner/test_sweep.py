@@ -44,6 +44,7 @@ def test_results_have_the_grids_dimensions_and_say_how_they_were_made():
 
 @pytest.mark.parametrize("budget", [{"episodes": 12}, {"steps": 3000, "points": 7}])
 @pytest.mark.parametrize("change", ["alone", "small chunks", "waves", "no kernel", "vmap"])
+@pytest.mark.optimised
 def test_a_run_depends_on_its_seed_alone(budget, change, monkeypatch):
     env = fa.envs.make("MountainCar-v0", max_steps=None)
     options = {"seeds": 5, "grid": {"lam": [0.5, 0.9]}, "measure": WEIGHTS, **budget}

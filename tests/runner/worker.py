@@ -148,6 +148,10 @@ def main(job):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts ignoring it
     if cluster := job.pop("cluster", None):
         join(**cluster)
+    if "study" in job:
+        from tests.studies.test_study import study  # its imports start the backend
+
+        return say(json.dumps(fa.analysis.table(study(out=job["study"]))))
     if os.environ.get("LOOP") == "accelerator":
         from tests.support import force_accelerator_loop
 

@@ -18,6 +18,7 @@ import jaxrl_fa as fa
 from jaxrl_fa.control import q_learning, sarsa_lambda
 from jaxrl_fa.prediction import td0, td_lambda
 from jaxrl_fa.runner.execution import wave
+from tests.runner import worker
 
 
 class Levers(fa.envs.Env):
@@ -125,6 +126,14 @@ def test_a_killed_study_resumes_to_the_same_bits(whole, tmp_path):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert_identical(study(out=tmp_path), whole)
+
+
+def test_two_processes_share_a_study_and_both_get_all_of_it(whole, tmp_path):
+    with worker.pair([{}, {}], study=tmp_path) as processes:
+        said = [json.loads(worker.hear(process)[-1]) for process in processes]
+        assert [process.wait() for process in processes] == [0, 0]
+    assert said == 2 * [fa.analysis.table(whole)]
+    assert_identical(fa.load_study(tmp_path), whole)
 
 
 def test_an_environment_s_options_make_tasks_and_are_never_chosen():

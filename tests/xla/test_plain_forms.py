@@ -13,6 +13,8 @@ from jaxrl_fa._xla.rewriting import in_fewer_kernels
 from jaxrl_fa._xla.target import Target, target
 from tests.support import KEY, assert_close, plain
 
+pytestmark = pytest.mark.optimised
+
 TARGETS = [Target(), Target(cpu_loop=True), Target(accelerator_runs=4)]
 BOARD = np.random.default_rng(0).normal(size=(4, 5, 3)).astype("f4")
 
