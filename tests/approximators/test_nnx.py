@@ -19,12 +19,6 @@ OBS = jnp.array([0.5, -1.0, 2.0, 0.25])
 KEYS = jax.random.split(jax.random.key(0), 2)
 
 
-@pytest.fixture(autouse=True)
-def quick_compilation():
-    """These small programs run once, so their time goes to compiling them."""
-    jax.config.update("jax_disable_most_optimizations", True)
-
-
 class Net(nnx.Module):
     def __init__(self, width=8, activation=nnx.relu, *, rngs, **options):
         self.layer = nnx.Linear(4, width, rngs=rngs, **options)
@@ -137,7 +131,6 @@ FIRST_PROCESS = """
 import sys, jax, jaxrl_fa as fa
 from jaxrl_fa.control import q_learning
 assert "flax.nnx" not in sys.modules
-jax.config.update("jax_disable_most_optimizations", True)
 out, steps = sys.argv[1], 20
 """
 

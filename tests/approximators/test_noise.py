@@ -14,12 +14,6 @@ KEY = jax.random.key(0)
 KEYS = jax.random.split(KEY, 400)
 
 
-@pytest.fixture(autouse=True)
-def quick_compilation():
-    """These small programs run once, so their time goes to compiling them."""
-    jax.config.update("jax_disable_most_optimizations", True)
-
-
 class Linen(nn.Module):
     kind: str
 

@@ -28,6 +28,7 @@ def has_default_tiles(env):
 
 
 @pytest.mark.parametrize(("name", "options"), [(name, {}) for name in OFFLINE] + CHANGED, ids=str)
+@pytest.mark.optimised
 def test_observations_stay_within_the_bounds(name, options):
     env = fa.envs.make(name, **options)
     if env.bounds is None:

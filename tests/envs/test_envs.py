@@ -155,6 +155,7 @@ def test_the_best_reply_to_random_play_wins_191_of_192():
 
 
 @pytest.mark.parametrize(("opponent", "wins"), [("random", 737 / 1260), ("perfect", 0)])
+@pytest.mark.optimised
 def test_random_play_at_tic_tac_toe(opponent, wins):
     data = fa.collect(
         fa.envs.make("TicTacToe", opponent=opponent),

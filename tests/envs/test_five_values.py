@@ -17,11 +17,6 @@ from tests.envs.test_adapter import OldWalk, Track
 from tests.support import KEY, assert_close, sweep
 
 
-@pytest.fixture(autouse=True, scope="module")
-def unoptimised(compile_settings):
-    jax.config.update("jax_disable_most_optimizations", True)
-
-
 @struct.dataclass
 class Rules:
     max_timesteps: int = 4

@@ -26,11 +26,6 @@ from tests.support import KEY, assert_close
 CLASSIC = "Craftax-Classic-Symbolic-v1"
 
 
-@pytest.fixture(autouse=True, scope="module")
-def unoptimised(compile_settings):
-    jax.config.update("jax_disable_most_optimizations", True)
-
-
 class Own(NamedTuple):
     """A step of the package's own loop."""
 
@@ -200,7 +195,7 @@ TO_THE_GOAL = [2, 2, 1, 2, 2]
 
 
 def test_navix_follows_its_own_loop():
-    own = navix.make("Navix-Empty-5x5-v0", max_steps=7, penality_coeff=0.5)
+    own = navix.make("Navix-Empty-5x5-v0", max_steps=7, penalty_coeff=0.5)
 
     @jax.jit
     def reset(key):
@@ -211,8 +206,8 @@ def test_navix_follows_its_own_loop():
         now = own.step(last, action)
         return Own(now, now.observation, now.reward, now.is_done(), now.is_termination())
 
-    named = fa.envs.make("navix/navix-empty-5x5-v0", max_steps=7, penality_coeff="0.5")
-    assert (named.protocol["penality_coeff"], max(named.high)) == (0.5, 10)
+    named = fa.envs.make("navix/navix-empty-5x5-v0", max_steps=7, penalty_coeff="0.5")
+    assert (named.protocol["penalty_coeff"], max(named.high)) == (0.5, 10)
     for env in named, fa.envs.make(ToGymnax.wrap(own.replace(max_steps=3)), max_steps=7):
         episodes = compare(env, reset, step, TO_THE_GOAL + [6] * (7 + 2) + TO_THE_GOAL)
         assert [episode[:2] for episode in episodes] == [(5, True), (7, False), (7, True)]

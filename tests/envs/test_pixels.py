@@ -106,6 +106,7 @@ def test_a_submarine_that_is_hit_as_it_fires_still_fires():
     np.testing.assert_array_equal(out.obs, original.state())
 
 
+@pytest.mark.optimised
 def test_freeway_ends_by_its_own_clock():
     data = fa.collect("Freeway-MinAtar", KEY, 2600)
     assert (np.flatnonzero(data.terminated).tolist(), data.truncated.any()) == ([2500], False)

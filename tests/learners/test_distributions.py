@@ -197,6 +197,7 @@ def two_tosses():
     [Categorical(-2, 8, 11), Quantile(16, kappa=0), Implicit(16, kappa=0, hidden=16)],
     ids=str,
 )
+@pytest.mark.optimised
 def test_the_learnt_distribution_is_the_exact_one(distribution):
     table = fa.Linear(fa.features.OneHot(3))
     table = fa.Neural(nn.Embed(3, 16)) if isinstance(distribution, Implicit) else table

@@ -166,6 +166,7 @@ def test_random_search_repeats_grows_and_follows_its_distributions():
 
 
 @pytest.mark.parametrize("kind", ["linear", "dqn"])
+@pytest.mark.optimised
 def test_a_grown_grid_runs_only_what_is_new_and_equals_the_whole(kind, tmp_path, started):
     def run(step_sizes, gammas, **options):
         grid = {"step_size": step_sizes, "gamma": gammas}

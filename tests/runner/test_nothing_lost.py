@@ -200,6 +200,7 @@ def test_arrays_of_any_kind_are_saved_in_parts(lazy, tmp_path, monkeypatch):
     assert not arrays
 
 
+@pytest.mark.optimised
 def test_large_states_are_never_all_in_memory_twice(tmp_path, resumed_from, monkeypatch):
     """A sweep that fitted would otherwise be killed each time that it resumed."""
     config = dqn.Config(fa.Neural(fa.networks.MLP((4,))), replay_capacity=2**20, learning_starts=0)

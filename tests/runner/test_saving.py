@@ -84,6 +84,7 @@ def test_a_finished_sweep_compiles_nothing_and_lost_results_are_rebuilt(tmp_path
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.optimised
 def test_a_sweep_that_is_killed_at_random_resumes_to_identical_results(
     kind, tmp_path, resumed_from
 ):

@@ -76,6 +76,7 @@ def test_a_run_depends_on_its_seed_alone(budget, change, monkeypatch):
 
 
 @pytest.mark.parametrize("learner", [td0, monte_carlo])
+@pytest.mark.optimised
 def test_every_layout_gives_the_same_whole_curves_and_last_states(learner, monkeypatch):
     config = learner.Config(fa.Linear(fa.features.OneHot(19)), gamma=1, step_size=0.1)
     options = {

@@ -40,7 +40,7 @@ def make(task: str, *, max_steps: packages.Limit = ..., **options: Any) -> Env:
     """A registered task. The options are its three functions, or their names, and its penalty."""
     task = checks.one_of(*navix.registry())("navix task", task)
     options = {name: _function(name, x) if name in _FUNCTIONS else x for name, x in options.items()}
-    options = packages.read_options(options, dict.fromkeys(_FUNCTIONS) | {"penality_coeff": 0.0})
+    options = packages.read_options(options, dict.fromkeys(_FUNCTIONS) | {"penalty_coeff": 0.0})
     if options.get("observation_fn", observations.symbolic) not in _RANGES:
         raise checks.InputError(
             f"observation_fn must be one of {', '.join(x.__name__ for x in _RANGES)}; for another, "
