@@ -10,6 +10,8 @@ from jaxrl_fa.exact import Problem, expected_updates
 from jaxrl_fa.prediction import lstd, td0, td_lambda
 from tests.support import KEY, LEARNERS, loop, sweep
 
+pytestmark = pytest.mark.optimised
+
 GROUPS = fa.features.Aggregation(1000, 10)
 
 
@@ -122,7 +124,6 @@ def test_errors_of_a_state_are_float64_outside_jit_and_work_inside(walk):
 
 
 @pytest.mark.parametrize("lam", [0, 0.8, 1])
-@pytest.mark.optimised
 def test_td_with_decaying_steps_and_lstd_reach_the_fixed_point(walk, lam):
     settings = {"approximator": fa.Linear(GROUPS), "gamma": 1, "lam": lam}
     configs = {

@@ -13,6 +13,8 @@ import jaxrl_fa as fa
 from tests.runner import worker
 from tests.runner.worker import hear, last_step
 
+pytestmark = pytest.mark.optimised
+
 # Only a stop, or the end of a share, makes a checkpoint.
 JOB = {"seeds": 2, "steps": 100_000, "points": 4, "checkpoint_seconds": 1e6, "device": "cpu"}
 TERMINATED = 128 + signal.SIGTERM

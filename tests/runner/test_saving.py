@@ -17,6 +17,8 @@ from tests.runner import worker
 from tests.runner.worker import hear, launch, steps_in
 from tests.support import Compilations, assert_close, car_tiles, loop, sweep
 
+pytestmark = pytest.mark.optimised
+
 KINDS = ["linear", "dqn"]
 TD = td0.Config(fa.Linear(fa.features.OneHot(1)))
 KILLS = int(os.environ.get("KILLS", "2"))
@@ -84,7 +86,6 @@ def test_a_finished_sweep_compiles_nothing_and_lost_results_are_rebuilt(tmp_path
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.optimised
 def test_a_sweep_that_is_killed_at_random_resumes_to_identical_results(
     kind, tmp_path, resumed_from
 ):

@@ -18,6 +18,8 @@ from jaxrl_fa.runner.loop.blocks import Layout
 from jaxrl_fa.runner.planning import devices, placement
 from tests.support import KEY, Compilations, assert_close, car_tiles, loop, sweep
 
+pytestmark = pytest.mark.optimised
+
 TABLE = fa.Linear(fa.features.OneHot(1))
 CAR = sarsa_lambda.Config(car_tiles(), gamma=1, epsilon=0.01, step_size=0.05, trace="replacing")
 WEIGHTS = {"w": lambda state: state.params}
@@ -44,7 +46,6 @@ def test_results_have_the_grids_dimensions_and_say_how_they_were_made():
 
 @pytest.mark.parametrize("budget", [{"episodes": 12}, {"steps": 3000, "points": 7}])
 @pytest.mark.parametrize("change", ["alone", "small chunks", "waves", "no kernel", "vmap"])
-@pytest.mark.optimised
 def test_a_run_depends_on_its_seed_alone(budget, change, monkeypatch):
     env = fa.envs.make("MountainCar-v0", max_steps=None)
     options = {"seeds": 5, "grid": {"lam": [0.5, 0.9]}, "measure": WEIGHTS, **budget}
@@ -76,7 +77,6 @@ def test_a_run_depends_on_its_seed_alone(budget, change, monkeypatch):
 
 
 @pytest.mark.parametrize("learner", [td0, monte_carlo])
-@pytest.mark.optimised
 def test_every_layout_gives_the_same_whole_curves_and_last_states(learner, monkeypatch):
     config = learner.Config(fa.Linear(fa.features.OneHot(19)), gamma=1, step_size=0.1)
     options = {
