@@ -169,6 +169,7 @@ def test_atari_scores_are_whole_games_unclipped_and_runs_do_not_mix():
     assert alone.episode_length.item() == results.episode_length[1] != results.episode_length[0]
 
 
+@pytest.mark.optimised
 def test_live_consoles_play_as_the_pure_game_does():
     pure = fa.envs.make("ALE/Breakout-v5", sticky=0, terminal_lives=True, max_steps=150)
     both = [fa.collect(env, KEY, 400) for env in (pure, pure.hosted)]
@@ -253,6 +254,7 @@ def test_atari_resumes_in_the_middle_of_a_game(tmp_path):
     np.testing.assert_array_equal(resumed, run(60).screen)
 
 
+@pytest.mark.optimised
 def test_the_quicker_seaquest_has_gymnaxs_states_even_when_crowded():
     theirs, params = gymnax.make("Seaquest-MinAtar")
     ours = fa.envs.make("Seaquest-MinAtar", protocol="gymnax").gymnax
