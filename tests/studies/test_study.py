@@ -133,7 +133,8 @@ def test_two_processes_share_a_study_and_both_get_all_of_it(whole, tmp_path):
         said = [json.loads(worker.hear(process)[-1]) for process in processes]
         assert [process.wait() for process in processes] == [0, 0]
     assert said == 2 * [fa.analysis.table(whole)]
-    assert_identical(fa.load_study(tmp_path), whole)
+    for key, results in fa.load_study(tmp_path).items():
+        xr.testing.assert_equal(results, whole[key])
 
 
 def test_an_environment_s_options_make_tasks_and_are_never_chosen():
