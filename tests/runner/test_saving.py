@@ -185,7 +185,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(
         ({"config": TD.replace(gamma=0.5)}, r"config.gamma was 0.99, and is now 0.5"),
         ({"env": loop(max_steps=3)}, "protocol.max_steps was None, and is now 3"),
         ({"env": loop(2.0)}, "computation has changed"),
-        ({"grid": {"gamma": [0.99]}}, "grid was"),
+        ({"grid": {"gamma": [0.5, 0.9]}}, "grid.gamma was .* can only grow"),
         ({"steps": 5}, "10 steps long, not 5"),
         ({"points": 2}, "points was 10"),
         ({"measure": {"w": lambda state: state.params}}, "variables was"),
