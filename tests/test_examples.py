@@ -118,6 +118,7 @@ def test_a_users_calls_type_check_and_wrong_ones_do_not(tmp_path, monkeypatch):
         (tmp_path / f"{page.stem}.py").write_text(code_of(page))
     (tmp_path / "calls.py").write_text(CALLS)
     (tmp_path / "learners.py").write_text("".join(map(EACH.format, catalogue.modules().values())))
+    (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-gymnasium.wrappers.*]\nfollow_imports = skip")
     monkeypatch.setenv("MYPYPATH", str(ROOT))
     flags = ["--follow-imports=silent", "--ignore-missing-imports", "--allow-redefinition"]
     report, _, _ = mypy.api.run([*flags, "."])
