@@ -12,7 +12,7 @@ from jaxrl_fa.control import dqn, sarsa, sarsa_lambda
 from jaxrl_fa.presets import learners
 from jaxrl_fa.runner.storage import blueprints
 from tests.runner.test_grids import Wage
-from tests.support import LEARNERS, sweep
+from tests.support import CONTROL, LEARNERS, sweep
 
 KEY = jax.random.key(0)
 
@@ -44,7 +44,7 @@ def test_every_preset_is_built_again(env):
         blueprint = json.loads(json.dumps(blueprints.of(config)))
         assert rebuilding.config(learner, blueprint) == config
         built += 1
-    assert built >= 6
+    assert built >= (6 if has_pixels else len(CONTROL))
 
 
 @pytest.mark.parametrize(
