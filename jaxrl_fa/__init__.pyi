@@ -34,6 +34,7 @@ from .approximators import Regressor as Regressor
 from .envs.playing import collect as collect
 from .protocols import Controller as Controller
 from .protocols import Learner as Learner
+from .questions import Question as Question
 from .runner.evaluation import evaluate as evaluate
 from .runner.evaluation import greedy_return as greedy_return
 from .runner.fit import fit as fit

@@ -13,6 +13,8 @@ def modules() -> dict[str, str]:
     found: dict[str, str] = {}
     for package in (prediction, control):
         for module in pkgutil.iter_modules(package.__path__):
+            if module.name == "horde":  # its questions are functions, which cannot be typed
+                continue
             name = module.name.replace("_", "-")
             found[f"{name}-control" if name in found else name] = (
                 f"{package.__name__}.{module.name}"

@@ -16,6 +16,9 @@ Obs = Any
 Memory = Any
 """What a part of a learner remembers: a pytree of arrays whose structure never changes."""
 
+PROBABILITY = "probability"
+"""The entry of a transition's `extras` that holds b(A|S)."""
+
 
 class MaskedObs(NamedTuple):
     """An observation that says which actions may be taken, as some environments' do.
@@ -111,11 +114,20 @@ def _join_lists(tree: Any) -> Any:
 
 def for_jax(tree: Any) -> Any:
     """`tree` as `jit` can take it whole: with its lists joined, and no integer that would wrap around."""
-    tree = _join_lists(tree)
-    for leaf in jax.tree.leaves(tree):
-        if isinstance(leaf, int | np.integer | np.ndarray):
+    leaves = jax.tree.leaves(tree, is_leaf=_is_sequence)
+    if any(map(_is_sequence, leaves)):
+        tree = _join_lists(tree)
+        leaves = jax.tree.leaves(tree)
+    for leaf in leaves:
+        if isinstance(leaf, np.integer | np.ndarray) or (
+            isinstance(leaf, int) and abs(leaf) >= 2**31
+        ):
             _check_fits(np.asarray(leaf))
     return tree
+
+
+def _is_sequence(node: Any) -> bool:
+    return type(node) in (list, tuple)
 
 
 def _check_fits(array: np.ndarray) -> None:

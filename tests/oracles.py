@@ -4,6 +4,8 @@ Nothing here imports the library. A model has `q(w, s)`, a vector with one entry
 and `grad(w, s, a)`, on a flat weight vector. `h` holds the hyperparameters.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 
 
@@ -200,14 +202,97 @@ def online_lambda_return(m, w, h, steps):
 
 
 def gradient_td(m, w, h, steps):
-    v = 0 * w
-    for t in steps:
-        x, next_x = m.x(t.obs), (not t.terminated) * m.x(t.next_obs)
-        error = delta(m, w, h, t)
-        tdc, gtd2 = error * x - gamma(h, t) * next_x * (x @ v), (x - gamma(h, t) * next_x) * (x @ v)
-        w = w + h.step_size * t.ratio * (tdc if h.method == "tdc" else gtd2)
-        v = v + h.beta * t.ratio * (error - v @ x) * x
+    """GTD(λ) as in section 12.11. TDRC is as its authors have it, with no ρ on xᵀv."""
+    v, is_tdrc = 0 * w, h.method == "tdrc"
+    beta = h.step_size if h.beta is None else h.beta
+    pull = is_tdrc if h.regularization is None else h.regularization
+    for episode, ended in episodes(steps):
+        z = 0 * w
+        for t, g in with_last_gamma(h, episode):
+            x, next_x = m.x(t.obs), (not t.terminated) * m.x(t.next_obs)
+            z, error = t.ratio * (g * (h.lam or 0) * z + x), delta(m, w, h, t)
+            next_lam = 0 if ended and t is episode[-1] else h.lam or 0
+            main = t.ratio * (x @ v) * x if h.method == "gtd2" else error * z
+            w = w + h.step_size * (main - gamma(h, t) * (1 - next_lam) * (z @ v) * next_x)
+            v = v + beta * (error * z - (1 if is_tdrc else t.ratio) * (v @ x) * x - pull * v)
     return w
+
+
+def swift_td(m, w, h, steps):
+    """The paper's Algorithm 1, weight by weight. Off-policy, ρ scales step sizes and traces."""
+    eta, floor = h.max_step_size, h.min_step_size
+    w, beta, now = w.copy(), np.full(len(w), np.log(np.clip(h.step_size, floor, eta))), 0 * w
+    for episode, _ in episodes(steps):
+        z, z_bar, p, dw = np.zeros((4, len(w)))
+        old, v_old = now.copy(), w @ m.x(episode[0].obs)
+        for t, g in with_last_gamma(h, episode):
+            x, z_delta, temp = m.x(t.obs), 0 * w, now.copy()
+            z, z_bar, p = (g * h.lam * t.ratio * each for each in (z, z_bar, p))
+            v_delta, tau, b = dw @ x, t.ratio * np.exp(beta) @ x**2, z @ x
+            for i in np.flatnonzero(x):
+                z_delta[i] = (eta / tau if tau > eta else 1) * t.ratio * np.exp(beta[i]) * x[i]
+                z[i] += z_delta[i] * (1 - b)
+                p[i] += t.ratio * x[i] * old[i]
+                z_bar[i] += z_delta[i] * (1 - b - x[i] * z_bar[i])
+                temp[i] -= old[i] * x[i] * (z[i] - z_delta[i]) + now[i] * z_delta[i] * x[i]
+                if tau > eta:
+                    temp[i] = now[i] = z_bar[i] = 0
+                    beta[i] += x[i] ** 2 * np.log(h.step_size_decay)
+            v = next_value(m, w, t)
+            error, v_old = t.reward + gamma(h, t) * v - v_old, v
+            dw = error * z - z_delta * v_delta
+            w += dw
+            beta += h.meta_step_size / np.exp(beta) * (error - v_delta) * p
+            beta = np.clip(beta, np.log(floor), np.log(eta))
+            old, now = now, temp + error * z_bar - z_delta * v_delta
+    return w
+
+
+def with_step_rule(m, w, h, steps, rule):
+    """TD(λ), where `rule(δ, x, z)` gives the change of the weights."""
+    for episode, _ in episodes(steps):
+        z = 0 * w
+        for t, g in with_last_gamma(h, episode):
+            x = m.grad(w, t.obs, t.action)
+            z = g * getattr(h, "lam", 0) * z + x
+            w = w + rule(t.ratio * delta(m, w, h, t), x, z)
+            z = t.ratio * z
+    return w
+
+
+class IDBD:
+    def __init__(self, size, alpha, theta):
+        self.alpha, self.h, self.theta = np.full(size, alpha), np.zeros(size), theta
+
+    def adapt(self, error, x, z):
+        self.alpha = self.alpha * np.exp(np.clip(self.theta * error * x * self.h, -2, 2))
+
+    def __call__(self, error, x, z):
+        self.adapt(error, x, z)
+        self.h = self.h * np.maximum(0, 1 - self.alpha * x * z) + self.alpha * error * z
+        return self.alpha * error * z
+
+
+class Autostep(IDBD):
+    def __init__(self, size, alpha, mu, tau):
+        super().__init__(size, alpha, mu)
+        self.v, self.tau = np.zeros(size), tau
+
+    def adapt(self, error, x, z):
+        for i, g in enumerate(error * x * self.h):
+            recent = self.alpha[i] * abs(x[i] * z[i]) / self.tau
+            self.v[i] = max(abs(g), self.v[i] + recent * (abs(g) - self.v[i]))
+            if self.v[i] != 0:
+                self.alpha[i] *= np.exp(self.theta * g / self.v[i])
+        self.alpha[z != 0] /= max(self.alpha @ abs(x * z), 1)
+
+
+def obgd(alpha, kappa):
+    def rule(error, _, z):
+        bound = alpha * kappa * max(abs(error), 1) * abs(z).sum()
+        return min(alpha / bound, alpha) * error * z
+
+    return rule
 
 
 def emphatic_td(m, w, h, steps):
@@ -332,7 +417,8 @@ def pqn(m, w, h, steps, deal=lambda rollout: [rollout]):
     return w
 
 
-def stream_q(m, w, h, steps):
+def _streaming(m, h, steps):
+    """Each step with its observations and reward scaled, and γ of the state that it starts from."""
     seen, totals = [], []
 
     def spread(samples):
@@ -345,19 +431,41 @@ def stream_q(m, w, h, steps):
         return np.clip((s - np.mean(seen or [s], axis=0)) / spread(seen), -most, most)
 
     for episode, _ in episodes(steps):
-        z, total = 0 * w, 0
+        total = 0
         for t, g in with_last_gamma(h, episode):
-            s = normalised(t.obs)
-            explored = m.v(w, s, t.action) < m.q(w, s).max()
-            z = g * h.lam * z + m.grad(w, s, t.action)
             total = g * total + t.reward
             totals.append(total)
-            bootstrap = 0 if t.terminated else m.q(w, normalised(t.next_obs)).max()
-            error = t.reward / spread(totals) + gamma(h, t) * bootstrap - m.v(w, s, t.action)
-            bound = h.step_size * h.kappa * max(abs(error), 1) * abs(z).sum()
-            w = w + min(h.step_size / bound, h.step_size) * error * z
-            z = 0 * w if explored else z
+            scaled = {"obs": normalised(t.obs), "next_obs": normalised(t.next_obs)}
+            yield SimpleNamespace(**vars(t) | scaled | {"reward": t.reward / spread(totals)}), g
             seen.append(t.obs)
+
+
+def stream_q(m, w, h, steps):
+    z = 0 * w
+    for t, g in _streaming(m, h, steps):
+        explored = m.v(w, t.obs, t.action) < m.q(w, t.obs).max()
+        z = g * h.lam * z + m.grad(w, t.obs, t.action)
+        w = w + obgd(h.step_size, h.kappa)(delta(m, w, h, t, best_value), None, z)
+        z = 0 * w if explored else z
+    return w
+
+
+def qrc(m, w, h, steps, theta=None):
+    """Equations 26 to 28 of the paper. `theta` is h's first weights."""
+    theta, z_w, z_theta, z = 0 * w if theta is None else theta, 0, 0, 0
+    for t, g in _streaming(m, h, steps):
+        explored = m.v(w, t.obs, t.action) < m.q(w, t.obs).max()
+        error, guess = delta(m, w, h, t, best_value), m.v(theta, t.obs, t.action)
+        grad_q, grad_h = m.grad(w, t.obs, t.action), m.grad(theta, t.obs, t.action)
+        next_grad = m.grad(w, t.next_obs, m.q(w, t.next_obs).argmax())
+        grad_error = gamma(h, t) * (not t.terminated) * next_grad - grad_q
+        z_w, z_theta = g * h.lam * z_w + grad_q, g * h.lam * z_theta + grad_h
+        z = g * h.lam * z + guess
+        w = w + h.step_size * (error * z_w - guess * grad_q - z * grad_error)
+        step = error * z_theta - guess * grad_h - h.regularization * theta
+        theta = theta + h.secondary_ratio * h.step_size * step
+        if explored:
+            z_w, z_theta, z = 0, 0, 0
     return w
 
 
@@ -389,4 +497,6 @@ ORACLES = {
     "munchausen": munchausen,
     "pqn": pqn,
     "stream-q": stream_q,
+    "qrc": qrc,
+    "swift-td": swift_td,
 }

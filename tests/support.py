@@ -32,6 +32,7 @@ PROMPT = {
     "minibatches": 1,
     "epochs": 1,
     "max_grad_norm": 1e6,
+    "max_step_size": 1e6,
     "max_episode_steps": 32,
     "transitions": 8,
     "iterations": 1,

@@ -15,7 +15,7 @@ from jaxrl_fa import _catalogue as catalogue
 ROOT = Path(__file__).parents[1]
 PAGES = [
     path
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     if "```python" in path.read_text()
 ]
 HELPERS = {"baird", "common", "mountain_car", "walk_19"}
@@ -109,8 +109,9 @@ typing.assert_type(jaxrl_fa.presets.config({0}, "Baird"), {0}.Config)
 def test_a_users_calls_type_check_and_wrong_ones_do_not(tmp_path, monkeypatch):
     pages = (
         "README.md",
-        "docs/algorithms.md",
+        "docs/own_loop.md",
         "docs/sweeps.md",
+        "docs/saving.md",
         "docs/approximators.md",
         "docs/own_rule.md",
     )
@@ -138,6 +139,6 @@ def test_a_new_idea_is_a_few_lines_of_public_names(page, most):
 
 
 def test_links_in_the_docs_lead_to_files():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import timing
-from workloads import LONG_RUNS, WORKLOADS
+from workloads import LONG_RUNS, QUESTIONS, WORKLOADS
 
 ROOT = timing.HERE.parents[1]
 REJAX = ROOT / ".venv-rejax/bin/python"
@@ -44,6 +44,11 @@ def peer(name, work):
         return timing.spawn("ours.py", "one-run", 1), timing.spawn(
             "ours.py", "one-run", 1, only_core=0
         )
+    if work.peer == "our separate runs":
+        pinned = timing.spawn("ours.py", "td0", QUESTIONS, only_core=0)
+        return timing.spawn("ours.py", "td0", QUESTIONS), pinned
+    if work.peer == "swifttd":
+        return (timing.spawn("peer_swifttd.py", only_core=0),) * 2
     if work.peer == "random actions":
         return (timing.spawn("peer_bare.py", name, only_core=0),) * 2
     if work.peer == "AtariVectorEnv":

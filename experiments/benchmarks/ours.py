@@ -6,14 +6,16 @@ import sys
 import jax
 import numpy as np
 import timing
-from workloads import CONSOLES, DQN, IQN_LEVELS, WORKLOADS, capacity
+from workloads import CONSOLES, DQN, IQN_LEVELS, QUESTIONS, WORKLOADS, capacity
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, sarsa, sarsa_lambda
 from jaxrl_fa.envs import game2048
+from jaxrl_fa.prediction import horde, swift_td, td0
 
 LANDER = "gymnasium/LunarLander-v3"
 HOSTED = "atari", "consoles", "lander", "lander-dqn"
+PREDICTION = "swift", "horde", "td0"
 # The values are close together, so that both grids learn alike and end as many episodes.
 GRIDS = {
     "gravities": {"env.gravity": np.linspace(9, 10.5, 16)},
@@ -25,6 +27,12 @@ def tile_coded(learner, **settings):
     env = fa.envs.make("MountainCar-v0", max_steps=None)
     tiles = fa.Linear(fa.features.TileCoding(env.low, (0.6, 0.07)))  # the C loop's bounds
     return learner, learner.Config(tiles, gamma=1, step_size=0.5 / 8, epsilon=0.01, **settings), env
+
+
+def predicting(learner):
+    """Values of mountain car under random actions, over 8 active of 648 features."""
+    env = fa.envs.make("MountainCar-v0", max_steps=None)
+    return learner, learner.Config(fa.Linear(fa.features.TileCoding(env.low, env.high))), env
 
 
 def deep(env, torso, **settings):
@@ -63,6 +71,15 @@ def build(name):
             return tile_coded(sarsa_lambda, lam=0.9, trace="replacing")
         case "gravities" | "step-sizes":
             return sarsa, fa.presets.config(sarsa, "CartPole-v1", step_size=0.0375), "CartPole-v1"
+        case "swift":
+            return predicting(swift_td)
+        case "td0":
+            return predicting(td0)
+        case "horde":
+            _, each, env = predicting(td0)
+            places, discounts = np.linspace(-1.2, 0.5, QUESTIONS), np.linspace(0, 0.99, QUESTIONS)
+            beyond = fa.Question(lambda t: t.next_obs[0] > places, discounts)
+            return horde, horde.Config(each, beyond), env
         case "2048":
             return (
                 sarsa,
@@ -113,16 +130,17 @@ def build(name):
 
 
 def time_sweep(name, seeds, steps, tries):
-    sweep = functools.partial(
-        fa.sweep, *build(name), seeds=seeds, grid=GRIDS.get(name), progress=False
-    )
+    options = {"grid": GRIDS.get(name), "policy": "uniform" if name in PREDICTION else None}
+    sweep = functools.partial(fa.sweep, *build(name), seeds=seeds, progress=False, **options)
     compiling, _ = timing.seconds(lambda: sweep(steps=1))
     best, results = timing.best_of(tries, lambda: sweep(steps=steps))
     if name in HOSTED:  # as for the peers, building the environments is not counted
         best -= timing.seconds(lambda: sweep(steps=1))[0]
-    score = fa.analysis.scores(results, last=0.1).mean(skipna=False)
+    score = (
+        np.nan if name in PREDICTION else fa.analysis.scores(results, last=0.1).mean(skipna=False)
+    )
     timing.report(
-        rate=results.diverged.size * steps / best,
+        rate=results.diverged.size * (QUESTIONS if name == "horde" else 1) * steps / best,
         compile=compiling,
         score=float(score),
         backend=results.attrs["backend"],
@@ -142,8 +160,10 @@ def time_fit(steps, tries):
 
 if __name__ == "__main__":
     name, seeds = sys.argv[1], int(sys.argv[2])
-    work = WORKLOADS["gravities" if name in GRIDS else name]
-    steps, tries = (int(sys.argv[3]), 1) if sys.argv[3:] else (work.steps, 3)
+    usual = {"step-sizes": WORKLOADS["gravities"].steps, "td0": WORKLOADS["horde"].peer_steps}
+    steps, tries = (
+        (int(sys.argv[3]), 1) if sys.argv[3:] else (usual.get(name) or WORKLOADS[name].steps, 3)
+    )
     if name == "fit":
         time_fit(steps, tries)
     else:

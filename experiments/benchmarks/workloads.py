@@ -31,6 +31,8 @@ WORKLOADS = {
     "lander-dqn": Workload(16, 5_000, "Stable-Baselines3", 2_000),
     "fit": Workload(1, 5_120_000, "our sweep", 5_120_000),
     "gravities": Workload(8, 200_000, "our step sizes", 200_000),
+    "swift": Workload(16, 200_000, "swifttd", 200_000),
+    "horde": Workload(1, 200_000, "our separate runs", 20_000),
 }
 
 # These rows are too short for anything to learn, so each side also does one run of this length.
@@ -43,6 +45,7 @@ def capacity(name):
 
 
 CONSOLES = 32
+QUESTIONS = 1000
 
 # rejax always chooses its actions from 32 levels, and a target's action by the online weights.
 IQN_LEVELS = 32

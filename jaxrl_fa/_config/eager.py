@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 from jaxrl_fa._xla import jaxprs
 
@@ -35,19 +36,36 @@ def compiled(function: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(function)
     def call(*args: Any, **static: Hashable) -> T:
         leaves, structure = jax.tree.flatten(args)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        kinds = tuple(map(type, leaves))
+        if _has_tracer(kinds):
             return function(*args, **static)
-        signature = function, structure, *map(jax.typeof, leaves), *static.items()
+        signature = function, structure, kinds, *map(_form, leaves), *static.items()
         if (jitted := _traced_lately.get(signature)) is None:
-            fresh = jax.jit(functools.partial(function, **static))
-            traced = fresh.trace(*args).jaxpr
+
+            def flat(*leaves: Any) -> T:  # or `jit` would flatten the state a second time
+                return function(*jax.tree.unflatten(structure, leaves), **static)
+
+            fresh = jax.jit(flat)
+            traced = fresh.trace(*leaves).jaxpr
             identity = signature, jaxprs.fingerprint(traced), jaxprs.callbacks(traced.jaxpr)
             if len(_traced_lately) == _MOST_KEPT:
                 trace_again()
             jitted = _traced_lately[signature] = _first_like(_Code(identity, fresh))
-        return jitted(*args)
+        return jitted(*leaves)
 
     return call
+
+
+@functools.lru_cache(_MOST_KEPT)
+def _has_tracer(kinds: tuple[type, ...]) -> bool:
+    return any(issubclass(kind, jax.core.Tracer) for kind in kinds)
+
+
+def _form(leaf: Any) -> Hashable:
+    """The shape and type, at a fraction of the cost of `jax.typeof`."""
+    if isinstance(leaf, np.ndarray):
+        return leaf.shape, leaf.dtype
+    return getattr(leaf, "aval", None)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,18 @@ from jaxrl_fa._xla.callbacks import call_host
 from jaxrl_fa._xla.control_flow import in_any_run, repeat, short_loop, when
 from jaxrl_fa._xla.convolution import convolve
 from jaxrl_fa._xla.cpu import sum_in_order, with_reciprocals
-from jaxrl_fa._xla.indexing import add_at, get, overwrite_at, pick, put, take, weighted_sum
-from jaxrl_fa._xla.masking import in_place, only_if, select
+from jaxrl_fa._xla.indexing import (
+    add_at,
+    get,
+    overwrite_at,
+    pick,
+    put,
+    set_at,
+    take,
+    totals_by_index,
+    weighted_sum,
+)
+from jaxrl_fa._xla.masking import in_place, map_in_place, map_last, only_if, select
 from jaxrl_fa._xla.ordering import after, finished, stored
 from jaxrl_fa._xla.packing import clip_by_norm, fold
 from jaxrl_fa._xla.products import matmul, matmul_by_rows
@@ -28,6 +38,8 @@ __all__ = [
     "get",
     "in_any_run",
     "in_place",
+    "map_in_place",
+    "map_last",
     "matmul",
     "matmul_by_rows",
     "only_if",
@@ -37,10 +49,12 @@ __all__ = [
     "range_of",
     "repeat",
     "select",
+    "set_at",
     "short_loop",
     "stored",
     "sum_in_order",
     "take",
+    "totals_by_index",
     "weighted_sum",
     "when",
     "with_reciprocals",

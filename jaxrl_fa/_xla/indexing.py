@@ -3,6 +3,7 @@
 Indices are checked where they are made, so these do not pay to check them again.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,9 @@ from jaxrl_fa._xla.masking import masked
 from jaxrl_fa._xla.target import Target, target
 
 _IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+_FEW = 128
+"""Up to this many indices, comparing all pairs is quicker than sorting."""
 
 
 def get(array: jax.Array, index: Any) -> jax.Array:
@@ -25,6 +29,8 @@ def take(array: jax.Array, indices: jax.Array) -> jax.Array:
     if array.ndim == 2 and target.value == Target():  # under `vmap`, XLA is slow to gather columns
         rows = array.shape[1] * jnp.arange(len(array), dtype=jnp.int32)
         return take(array.reshape(-1), jnp.add.outer(rows, indices))
+    if array.ndim == 1:
+        return _by_rows(get)(array, indices)
     return get(array, (..., indices))
 
 
@@ -82,6 +88,29 @@ def overwrite_at(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax
     return _scatter(array, indices, values, write, keep_shape=True)
 
 
+def set_at(array: jax.Array, indices: jax.Array, values: jax.Array) -> jax.Array:
+    """A vector with `array[indices] = values`. Repeated indices must have equal values."""
+    if indices.size == 1:  # see `_at_least_two`
+        indices, values = indices.repeat(2), values.repeat(2)
+
+    def write(array: jax.Array, at: Any, new: jax.Array) -> jax.Array:
+        return array.at[at].set(new, **_IN_RANGE)
+
+    def run(allowed: Any, array: jax.Array) -> jax.Array:
+        new = values if allowed is True else jnp.where(allowed, values, take(array, indices))
+        return _write_vector(write, array, indices, new)
+
+    return masked(run, array)
+
+
+def totals_by_index(indices: jax.Array, values: jax.Array) -> jax.Array:
+    """For each entry of a sparse vector, the sum of the values of all that have its index."""
+    if len(indices) <= _FEW:
+        return jnp.where(indices[:, None] == indices, values[:, None], 0).sum(0)
+    groups = jnp.searchsorted(jnp.sort(indices), indices)
+    return jax.ops.segment_sum(values, groups, len(indices))[groups]
+
+
 def _scatter(
     array: jax.Array,
     indices: jax.Array,
@@ -93,19 +122,51 @@ def _scatter(
 
     def run(allowed: Any, array: jax.Array) -> jax.Array:
         new = values if allowed is True else jnp.where(allowed, values, 0)
-        if not target.value.cpu_loop:
-            return write(array.reshape(-1), indices, new).reshape(array.shape)
-
-        # One kernel can hold no scatter, so this goes entry by entry.
-        def write_one(
-            array: jax.Array, entry: tuple[jax.Array, jax.Array]
-        ) -> tuple[jax.Array, None]:
-            return write(array, _unravel(entry[0], array.shape), entry[1]), None
-
-        written = array if keep_shape else array.reshape(-1)
-        return jax.lax.scan(write_one, written, (indices, new))[0].reshape(array.shape)
+        if keep_shape and target.value.cpu_loop and array.ndim > 1:
+            return _one_by_one(
+                lambda a, i, x: write(a, _unravel(i, a.shape), x), array, indices, new
+            )
+        return _write_vector(write, array.reshape(-1), indices, new).reshape(array.shape)
 
     return masked(run, array)
+
+
+def _write_vector(write: Callable[..., jax.Array], *arguments: jax.Array) -> jax.Array:
+    each = functools.partial(_one_by_one, write) if target.value.cpu_loop else write
+    return _by_rows(each)(*arguments)
+
+
+def _one_by_one(
+    write: Callable[..., jax.Array], array: jax.Array, *entries: jax.Array
+) -> jax.Array:
+    """One kernel can hold no scatter, so this goes entry by entry."""
+    return jax.lax.scan(lambda array, entry: (write(array, *entry), None), array, entries)[0]
+
+
+def _by_rows(access: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
+    """`access(vector, indices, *values)`. For interleaved vectors it takes whole rows of their matrix.
+
+    `vmap` would transpose the matrix to put its own axis first. Here each transpose meets its reverse.
+    """
+    if not target.value.interleaved:
+        return access
+    mapped = jax.custom_batching.custom_vmap(access)
+
+    @mapped.def_vmap
+    def rule(
+        size: int, is_mapped: list[bool], array: jax.Array, indices: jax.Array, *values: Any
+    ) -> Any:
+        if is_mapped[1] or not is_mapped[0]:
+            return jax.vmap(access, [0 if x else None for x in is_mapped])(
+                array, indices, *values
+            ), True
+        rows = (
+            jnp.moveaxis(x if has_axis else jnp.broadcast_to(x, (size, *x.shape)), 0, -1)
+            for x, has_axis in zip(values, is_mapped[2:], strict=True)
+        )
+        return jnp.moveaxis(access(jnp.moveaxis(array, 0, -1), indices, *rows), -1, 0), True
+
+    return mapped
 
 
 def _unravel(indices: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, ...]:

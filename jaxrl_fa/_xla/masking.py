@@ -14,6 +14,8 @@ import jax.numpy as jnp
 from jax.extend.core import get_opaque_trace_state
 from jax.typing import ArrayLike
 
+from jaxrl_fa._xla.target import target
+
 T = TypeVar("T")
 
 
@@ -78,6 +80,26 @@ def in_place(change: Callable[[T], T], value: T) -> T:
         lambda allowed, old: change(old) if allowed is True else select(allowed, change(old), old),
         value,
     )
+
+
+def map_last(function: Callable[..., T], *inputs: Any) -> T:
+    """`vmap` over the last axis, along which many tables are quickest to index together."""
+    with target(target.value._replace(interleaved=True)):
+        return jax.vmap(function, in_axes=-1, out_axes=-1)(*inputs)
+
+
+def map_in_place(change: Callable[..., T], value: T, *inputs: Any) -> T:
+    """`map_last`, for a change that `only_if` can switch off."""
+
+    def run(allowed: Any, old: T) -> T:
+        def one(entry: T, *inputs: Any) -> T:
+            if allowed is True:
+                return change(entry, *inputs)
+            return only_if(allowed, lambda entry: change(entry, *inputs), entry)
+
+        return map_last(one, old, *inputs)
+
+    return masked(run, value)
 
 
 def both(condition: Any, allowed: Any) -> Any:

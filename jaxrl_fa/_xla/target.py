@@ -14,10 +14,12 @@ class Target(NamedTuple):
     Attributes:
         cpu_loop: a sweep's loop for CPUs, which may become one kernel.
         accelerator_runs: in a sweep's loop for accelerators, how many runs are side by side.
+        interleaved: the code is under a `vmap` over the last axis of its tables.
     """
 
     cpu_loop: bool = False
     accelerator_runs: int | None = None
+    interleaved: bool = False
 
 
 target = jax.make_user_context(Target())

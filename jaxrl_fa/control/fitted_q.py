@@ -49,6 +49,8 @@ class Config(learner.BatchConfig, learner.GradientConfig):
         [2.0, 0.0]
     """
 
+    uses_minibatches = True
+
     step_size: StepSize = 1e-3
     optimizer: Optimizer = "adam"
     batch_size: Annotated[int, checks.count, "Transitions in a minibatch."] = 64

@@ -60,6 +60,8 @@ class Config(learner.ControlConfig, learner.GradientConfig, learner.BufferConfig
         [2.0, 0.0]
     """
 
+    uses_minibatches = True
+
     step_size: StepSize = 5e-4
     optimizer: Optimizer = "adam"
     epsilon: Epsilon = schedules.Linear(1.0, 0.05, 100_000)

@@ -6,18 +6,15 @@ It relies on a sparsely initialised network with layer norm: `fa.networks.Stream
 from typing import Annotated
 
 import jax
-import jax.numpy as jnp
-import optax
 
-from jaxrl_fa import learner, returns, schedules, traces, vectors
+from jaxrl_fa import learner, schedules, traces, vectors
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import LEAF
-from jaxrl_fa._numerics.sums import Moments
-from jaxrl_fa.approximators import Neural
-from jaxrl_fa.approximators.amounts import only_amounts
 from jaxrl_fa.learner import act, predict
 from jaxrl_fa.learner.config import Epsilon, Lambda, StepSize
-from jaxrl_fa.transition import MaskedObs, Obs, Transition, as_arrays, without_mask
+from jaxrl_fa.learner.streaming import NormalizeObservations, ScaleRewards, StreamState, td_error
+from jaxrl_fa.step_rules import ObGD
+from jaxrl_fa.transition import Obs, Transition
 
 __all__ = ["Config", "State", "act", "init", "predict", "td_error", "update"]
 
@@ -55,80 +52,31 @@ class Config(learner.ControlConfig):
     kappa: Annotated[float, checks.positive, LEAF, "κ: larger values bound steps more tightly."] = (
         2.0
     )
-    normalize_observations: Annotated[
-        bool, checks.flag, "Standardise a network's inputs, except labels such as state numbers."
-    ] = True
-    scale_rewards: Annotated[bool, checks.flag, "Divide rewards by the spread of their trace."] = (
-        True
-    )
+    normalize_observations: NormalizeObservations = True
+    scale_rewards: ScaleRewards = True
+
+    @property
+    def step_rule(self) -> ObGD:
+        """Always ObGD, with this config's κ."""
+        return ObGD(self.kappa)
 
 
-class State(learner.State[Config]):
-    """Adds γλz, the discounted sum of past rewards, and running moments of that and of observations."""
-
-    episodic = ("trace", "reward_trace")
-
-    trace: vectors.Vector
-    reward_trace: jax.Array
-    reward_moments: Moments
-    obs_moments: Moments | None
-
-    def seen_as(self, obs: Obs) -> Obs:
-        if self.obs_moments is None:
-            return obs
-        seen = self.obs_moments.standardize(without_mask(obs))
-        return obs._replace(obs=seen) if isinstance(obs, MaskedObs) else seen
+State = StreamState[Config]
 
 
 def init(config: Config, key: jax.Array, obs: Obs, num_actions: int) -> State:
     """The first state, for observations like `obs`."""
-    obs_moments = None
-    if config.normalize_observations and isinstance(config.approximator, Neural):
-        num_actions = checks.count("num_actions", num_actions)
-        seen = as_arrays(without_mask(obs))
-        obs_moments = Moments.like(only_amounts(config.approximator, seen, num_actions))
-    return State.create(
-        config,
-        key,
-        obs,
-        num_actions,
-        trace=vectors.zeros_like,
-        reward_trace=jnp.zeros(()),
-        reward_moments=Moments.like(0.0),
-        obs_moments=obs_moments,
-    )
-
-
-def td_error(state: State, transition: Transition) -> jax.Array:
-    """δ = R/σ + γ maxₐ q̂(S′, a, w) − q̂(S, A, w), with σ brought up to date for R."""
-    config, t = state.config, state.read(transition)
-    if config.scale_rewards:
-        t = t.replace(reward=t.reward / _observe(state, t).reward_moments.spread)
-    target = returns.one_step(t, config.gamma, state.values(t.next_obs).max())
-    return target - state.value(t.obs, t.action)
+    return State.create(config, key, obs, num_actions)
 
 
 @learner.update_rule
 def update(state: State, transition: Transition) -> State:
-    """z ← γλz + ∇q̂(S, A, w), then w ← w + α δ z / max(1, α κ max(|δ|, 1) ‖z‖₁).
+    """z ← γλz + ∇q̂(S, A, w), then w ← w + α δ z, with α bounded by `fa.step_rules.ObGD`.
 
     If A is not greedy the trace is cut after this step, as in the authors' code.
     """
-    config, t = state.config, transition
-    z = vectors.add(state.trace, state.gradient(t.obs, t.action))
+    config, t, x = state.config, transition, state.gradient(transition.obs, transition.action)
+    z = vectors.add(state.trace, x)
     delta, cut = td_error(state, t), t.done | ~state.is_greedy(t.obs, t.action)
-    overshoot = (
-        state.step_size * config.kappa * jnp.maximum(abs(delta), 1) * optax.tree.norm(z, ord=1)
-    )
-    state = _observe(state, t).ascend(delta / jnp.maximum(overshoot, 1), z)
+    state = state.counted(t).ascend(delta, z, x)
     return state.replace(trace=traces.decay(z, config.gamma * config.lam, cut))
-
-
-def _observe(state: State, t: Transition) -> State:
-    """The moments with R and S counted. Counting S′ would miss each episode's first observation."""
-    total = state.reward_trace + t.reward
-    return state.replace(
-        reward_trace=traces.decay(total, state.config.gamma, t.done),
-        reward_moments=state.reward_moments.add(total),
-        obs_moments=state.obs_moments and state.obs_moments.add(without_mask(t.obs)),
-    )

@@ -63,6 +63,7 @@ def play_out(
     memory: Any = None,
     gamma: float = 1.0,
     as_target: bool = False,
+    signals: Callable[[Transition], tuple[jax.Array, jax.Array, Faults]] | None = None,
 ) -> tuple[jax.Array, Faults]:
     """The return from a state of the environment to the end of its episode, and the faults met.
 
@@ -74,37 +75,48 @@ def play_out(
         as_target: give the return that learners estimate, which takes the environment's discount,
             ends at a lost life and runs past a time limit. It is NaN if the environment resets
             itself there.
+        signals: gives vectors of rewards and discounts to use in place of a transition's own, and
+            their faults. `gamma` is then 1, and the return is a vector too.
     """
     act_key, step_key = jax.random.split(key)
 
-    def faults_of(obs: Obs, action: jax.Array, factor: jax.Array | float | None) -> Faults:
+    def paid(obs: Obs, action: jax.Array, out: Outcome) -> tuple[Any, Any, Faults]:
+        faults, factor = player.faults(obs, action), out.discount
         if not as_target:
-            return player.faults(obs, action)
+            return out.reward, 1, faults
         is_outside = jnp.array(factor is not None and jnp.clip(factor, 0, 1) != factor)
-        fault = f"{env.name} gave a discount that is not between 0 and 1"
-        return player.faults(obs, action) | {fault: is_outside}
+        faults |= {f"{env.name} gave a discount that is not between 0 and 1": is_outside}
+        reward, factor = out.reward, 1 if factor is None else factor
+        if signals is not None:
+            reward, factor, found = signals(transition_of(obs, action, out))
+            faults |= found
+        if env.resets_itself:
+            reward = jnp.where(out.truncated & ~out.terminated, jnp.nan, reward)
+        return reward, factor, faults
 
     def turn(now: _Episode) -> _Episode:
         action = player.choose(now.memory, nth_key(act_key, now.steps), now.obs)
         out = env.step(nth_key(step_key, now.steps), now.env_state, action)
-        reward = out.reward
-        if as_target and env.resets_itself:
-            reward = jnp.where(out.truncated & ~out.terminated, jnp.nan, reward)
-        rewards, discount = now.rewards.add(now.discount * reward), now.discount * gamma
-        if as_target and out.discount is not None:
-            discount *= out.discount
-        ended = out.terminated | (out.lost_life if as_target else out.truncated) | (discount < 1e-6)
+        reward, factor, faults = paid(now.obs, action, out)
+        rewards, discount = now.rewards.add(now.discount * reward), now.discount * gamma * factor
+        has_faded = (discount < 1e-6).all()
+        ended = out.terminated | (out.lost_life if as_target else out.truncated) | has_faded
         memory, steps = player.remember(now.memory, now.obs, action, out), now.steps + 1
-        faults = faults_of(now.obs, action, out.discount)
         return _Episode(out.state, out.obs, memory, steps, discount, rewards, ended, faults)
+
+    def first_payment() -> tuple[Any, Any, Faults]:
+        action = player.choose(memory, key, start[1])
+        return paid(start[1], action, env.step(key, start[0], action))
 
     def is_sound(now: _Episode) -> jax.Array:
         return ~jnp.array(list(now.faults.values()), bool).any()
 
     no = jnp.zeros((), bool)
-    faults = jax.eval_shape(lambda: faults_of(start[1], player.choose(memory, key, start[1]), None))
+    reward, _, faults = jax.eval_shape(first_payment)
     steps, faults = jnp.zeros((), jnp.int32), dict.fromkeys(faults, no)
-    first = _Episode(*start, memory, steps, jnp.ones(()), Sum.zeros(), no, faults)
+    first = _Episode(
+        *start, memory, steps, jnp.ones(reward.shape), Sum.zeros(reward.shape), no, faults
+    )
     last = jax.lax.while_loop(
         lambda now: ~now.ended & is_sound(now) & (now.steps < step_limit), turn, first
     )

@@ -21,7 +21,7 @@ from jaxrl_fa.envs.adapters.subclass import SubclassEnv
 from jaxrl_fa.envs.base import Env, EnvLike, MadeFrom
 from jaxrl_fa.envs.games import game2048, tic_tac_toe
 from jaxrl_fa.envs.hosted.env import HostedEnv
-from jaxrl_fa.envs.tasks import continuous, textbook
+from jaxrl_fa.envs.tasks import continuous, streams, textbook
 from jaxrl_fa.schedules import Schedule
 from jaxrl_fa.transition import Transition
 
@@ -36,6 +36,8 @@ _OURS: dict[str, Callable[..., Any]] = {
     "TicTacToe": tic_tac_toe.TicTacToe,
     "2048": game2048.Game2048,
 }
+
+_STREAMS = {"Tracking": streams.Tracking, "TraceConditioning": streams.TraceConditioning}
 
 PACKAGES = {
     "craftax": "craftax.environment_base.environment_bases",
@@ -59,7 +61,7 @@ def names() -> list[str]:
         >>> {"CartPole-v1", "RandomWalk19"} <= set(fa.envs.names())
         True
     """
-    return sorted([*gymnax.registered_envs, *_OURS])
+    return sorted([*gymnax.registered_envs, *_OURS, *_STREAMS])
 
 
 def make(
@@ -183,6 +185,8 @@ def _adapter_of_name(name: str) -> Callable[..., Env] | None:
             raise checks.InputError(f"cannot find the environment {name!r}: {error}") from None
         return functools.partial(_from_function if callable(found) else make, found)
     name = _plain_name(name)
+    if name in _STREAMS:
+        return functools.partial(_STREAMS[name])
     return functools.partial(minatar.MinAtar, name) if name in minatar.NAMES else None
 
 

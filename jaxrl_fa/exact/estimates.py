@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.learner import BaseState
+from jaxrl_fa.prediction import horde
 from jaxrl_fa.transition import Obs, as_arrays
 
 Estimate: TypeAlias = BaseState | ArrayLike
@@ -25,6 +26,8 @@ def values_at(estimate: Estimate, observations: Obs, gamma: float) -> Any:
                 f"give a prediction learner's state, or a value for each of {count} states"
             )
         return estimate if traced else np.asarray(estimate, np.float64)
+    if isinstance(estimate, horde.State):
+        raise checks.InputError("for a horde, use answers(questions).value_error")
     if estimate.num_actions is not None:
         raise checks.InputError(
             "these errors are of state values, but this state is a control learner's"

@@ -1,6 +1,7 @@
 """Policy evaluation on a finite MDP, solved by linear algebra in float64."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -14,9 +15,11 @@ from jaxrl_fa.envs.base import EnvLike
 from jaxrl_fa.envs.policy import PolicyLike
 from jaxrl_fa.envs.registry import make
 from jaxrl_fa.envs.tasks.finite import FiniteMDP
-from jaxrl_fa.exact import chains, estimates
+from jaxrl_fa.exact import answers, chains, estimates
+from jaxrl_fa.exact.answers import Answers
 from jaxrl_fa.exact.estimates import Estimate
 from jaxrl_fa.features import FeatureMap, matrix
+from jaxrl_fa.questions import Question, Questions
 
 MAX_STATES = 10_000
 
@@ -111,6 +114,25 @@ class Problem:
         """r(π) (10.6): the policy's reward per step in the long run."""
         visits = chains.distribution(self.chain, self.mdp.start, self._limit)
         return float(visits @ self.chain.rewards)
+
+    def answers(self, questions: Question | Iterable[Question]) -> Answers:
+        """The values of a horde's questions. Their errors are weighted by `distribution`.
+
+        Args:
+            questions: those without a discount or a policy take this problem's.
+
+        Examples:
+            >>> import jaxrl_fa as fa
+            >>> steps_left = fa.Question(lambda t: 1)
+            >>> fa.exact.Problem("RandomWalk19", gamma=1).answers(steps_left).values[9].round(6).tolist()
+            [100.0]
+        """
+        asked = Questions.of(questions)
+        values = answers.solve(self.mdp, asked, self.gamma, self.policy)
+        exact = np.zeros(asked.count)
+        return Answers(
+            values, exact, asked, self.gamma, self._covered, self.distribution * self._live
+        )
 
     def feature_matrix(self, features: FeatureMap) -> np.ndarray:
         """The features of every state.
@@ -305,9 +327,12 @@ class Problem:
         return linear_systems.column_space(np.sqrt(self.distribution)[:, None] * x)
 
     def _values_of(self, estimate: Estimate) -> Any:
-        # Features need not cover terminal states, so a live one stands in for them.
-        states = np.where(self._live, np.arange(len(self._live)), self._live.argmax())
-        return estimates.values_at(estimate, states, self.gamma) * self._live
+        return estimates.values_at(estimate, self._covered, self.gamma) * self._live
+
+    @property
+    def _covered(self) -> np.ndarray:
+        """Every state. Features need not cover terminal ones, so a live one stands in for them."""
+        return np.where(self._live, np.arange(len(self._live)), self._live.argmax())
 
     def _spread(self, rows: np.ndarray) -> np.ndarray:
         full = np.zeros((len(self._live), rows.shape[1]))

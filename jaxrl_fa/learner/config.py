@@ -15,6 +15,7 @@ from jaxrl_fa.approximators import base as approximators
 from jaxrl_fa.policies import Exploration
 from jaxrl_fa.schedules import StepFunction, or_schedule
 from jaxrl_fa.step_rules import StepRule, optimizers
+from jaxrl_fa.step_rules.base import check_takes_minibatches
 from jaxrl_fa.transition import Obs
 
 Gamma = Annotated[float, checks.fraction, LEAF, "γ, the discount."]
@@ -84,6 +85,9 @@ class GradientConfig(Config):
         0.001
     """
 
+    uses_minibatches: ClassVar[bool] = False
+    """Whether it steps down the gradient of a loss, which not every step rule can take."""
+
     step_size: StepSize = 0.01
     optimizer: Optimizer = "sgd"
     step_rule: Annotated[StepRule | None, part(StepRule), LEAF] = optional()
@@ -91,6 +95,8 @@ class GradientConfig(Config):
     def check(self) -> None:
         super().check()
         self.refuse_both("step_rule", "optimizer")
+        if self.uses_minibatches:
+            check_takes_minibatches(self.step_rule)
 
 
 class LinearConfig(Config):

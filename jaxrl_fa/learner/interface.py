@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import policies, vectors
@@ -42,19 +41,23 @@ def _any(faults: Faults) -> jax.Array:
     return functools.reduce(operator.or_, map(jnp.any, faults.values()), jnp.zeros((), bool))
 
 
-def _raising(function: Callable[..., tuple[T, Faults]]) -> Callable[..., T]:
+@jax.tree_util.register_static
+class _Names(tuple[str, ...]):
+    """Those of some faults. Their flags leave compiled code as one array, since each output costs time."""
+
+
+def raising(function: Callable[..., tuple[T, Faults]]) -> Callable[..., T]:
     """`function`, compiled for concrete values, with its faults raised."""
 
     @eager.compiled
-    def compiled(*args: Any) -> tuple[T, Faults, jax.Array]:
+    def compiled(*args: Any) -> tuple[T, tuple[_Names, jax.Array]]:
         result, faults = function(*args)
-        return result, faults, _any(faults)
+        return result, (_Names(faults), jnp.array([jnp.any(x) for x in faults.values()], bool))
 
     def call(state: BaseState, *inputs: Any) -> T:
-        result, faults, failed = compiled(state, *map(for_jax, inputs))
-        if not isinstance(failed, jax.core.Tracer) and failed:
-            fault = next(fault for fault, found in faults.items() if np.any(found))
-            raise checks.InputError(f"{fault}; got {inputs[-1]}")
+        result, (names, found) = compiled(state, *map(for_jax, inputs))
+        if names and not isinstance(found, jax.core.Tracer) and any(flags := found.tolist()):
+            raise checks.InputError(f"{names[flags.index(True)]}; got {inputs[-1]}")
         return result
 
     return call
@@ -90,17 +93,17 @@ def update_rule(rule: Callable[[S, Transition], S]) -> Callable[[S, Transition],
         return new
 
     def learn(state: S, t: Transition) -> S:
-        if t.discount is None or state.stores_transitions:
+        if t.discount is None or state.takes_discount:
             return _explored(apply(state, t), t, state)
         # In γ, the discount reaches a rule's traces as well as its targets.
         gamma, whole = state.config.gamma, t.replace(discount=jnp.ones_like(t.discount))
         new = apply(_with_gamma(state, gamma * t.discount), whole)
         return _explored(_with_gamma(new, gamma), t, state)
 
-    @_raising
+    @raising
     def guarded(state: S, transition: Transition) -> tuple[S, Faults]:
         t = _read(state, transition)
-        faults = _over(state.config.batch_shape, state.faults)(transition)
+        faults = over(state.config.batch_shape, state.faults)(transition)
         unusable = _any(faults)
         new = xla.only_if(~unusable, lambda state: learn(state, t), state)
         new = xla.only_if(unusable, type(new).cut_episode, new)
@@ -136,23 +139,24 @@ def _read(state: BaseState, transition: Transition) -> Transition:
     return t
 
 
-def _over(batch: tuple[int, ...], function: Callable[..., T]) -> Callable[..., T]:
+def over(batch: tuple[int, ...], function: Callable[..., T]) -> Callable[..., T]:
+    """`function` of one item, over the axes of a batch."""
     for _ in batch:
         function = jax.vmap(function)
     return function
 
 
-@_raising
+@raising
 def _predict(state: BaseState, obs: Obs) -> tuple[jax.Array, Faults]:
     def predict_one(obs: Obs) -> tuple[jax.Array, Faults]:
         faults = state.config.approximator.faults(obs)
         return jnp.where(_any(faults), jnp.nan, state.redrawn(None).values(obs)), faults
 
     obs = as_arrays(obs)
-    return _over(reading.batch_of(state.obs_shapes, obs), predict_one)(obs)
+    return over(reading.batch_of(state.obs_shapes, obs), predict_one)(obs)
 
 
-@_raising
+@raising
 def _act(state: BaseState, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
     def act_once(key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]:
         q, approximator = state.redrawn(key).values(obs), state.config.approximator
@@ -167,7 +171,7 @@ def _act(state: BaseState, key: jax.Array, obs: Obs) -> tuple[jax.Array, Faults]
 
     obs = as_arrays(obs)
     batch = reading.batch_of(state.obs_shapes, obs)
-    return _over(batch, act_once)(randomness.key_for_each(key, batch), obs)
+    return over(batch, act_once)(randomness.key_for_each(key, batch), obs)
 
 
 def predict(state: BaseState, obs: Obs) -> jax.Array:

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa._config import checks
-from jaxrl_fa.learner.config import Config
+from jaxrl_fa.learner.config import BufferConfig, Config
 from jaxrl_fa.transition import Obs, Transition, as_arrays
 
 NO_LEGAL_ACTION = "a state that is not terminal has no legal action"
 NO_CHOICE = "the exploration's probabilities are negative or NaN, or are 0 for every legal action"
+BAD_PROBABILITY = "the probability of an action that was taken is not above 0 and at most 1"
 
 
 def read(config: Any, transition: Transition) -> Transition:
@@ -50,6 +51,19 @@ def with_clipped_reward(config: Any, t: Transition) -> Transition:
     return t.replace(reward=jnp.clip(t.reward, -1, 1)) if config.clip_rewards else t
 
 
+def with_kept_extras(config: Any, t: Transition) -> Transition:
+    """The transition less any extras that the config's buffer has no room for, and would refuse."""
+    if not isinstance(config, BufferConfig) or not t.extras:
+        return t
+    kept = {extra[0] for extra in config.extras}
+    return t.replace(extras={name: x for name, x in t.extras.items() if name in kept} or None)
+
+
+def is_bad_probability(b: jax.Array) -> jax.Array:
+    """Whether b(A|S) is one that no action which was taken can have."""
+    return ~((b > 0) & (b <= 1))
+
+
 def _as_action(config: Any, action: Any, batch: tuple[int, ...]) -> jax.Array:
     candidates = config.approximator.candidates
     if candidates is None:
@@ -81,10 +95,12 @@ def example(config: Config, obs: Obs) -> Transition:
 def check_shapes(config: Any, transition: Transition, batch: tuple[int, ...]) -> None:
     """Refuse a transition, as `read` gives it, whose fields do not have the leading axes `batch`."""
     action_shape = np.shape(config.approximator.candidates)[1:]
+    is_control = "action" in config.needs
     for name, field in vars(transition).items():
         for leaf in jax.tree.leaves(field):
             rest = action_shape if "action" in name else ()
-            rest = leaf.shape[len(batch) :] if name in ("obs", "next_obs", "extras") else rest
+            is_free = name in ("obs", "next_obs", "extras") or ("action" in name and not is_control)
+            rest = leaf.shape[len(batch) :] if is_free else rest
             if leaf.shape != batch + rest:
                 hint = "" if batch else "; use lax.scan for a trajectory and vmap for several runs"
                 raise checks.InputError(

@@ -34,6 +34,8 @@ class ReplayConfig(GradientConfig, BufferConfig):
         100000
     """
 
+    uses_minibatches = True
+
     replay_capacity: Annotated[int, checks.count, "Transitions that replay keeps."] = 50_000
     batch_size: Annotated[int, checks.count, "Transitions in a minibatch."] = 32
     learning_starts: LearningStarts = 0

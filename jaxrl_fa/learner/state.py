@@ -20,6 +20,7 @@ from jaxrl_fa.learner import reading
 from jaxrl_fa.learner.config import Config
 from jaxrl_fa.replay import Replay, Ring
 from jaxrl_fa.step_rules import Optimizer, Step, StepRule
+from jaxrl_fa.step_rules.base import check_takes_minibatches
 from jaxrl_fa.transition import MaskedObs, Memory, Obs, Transition, as_arrays
 from jaxrl_fa.vectors import Vector
 
@@ -118,8 +119,8 @@ class BaseState(Node, Generic[C]):
         return own or policies.EpsilonGreedy(self.config.epsilon)
 
     @property
-    def stores_transitions(self) -> bool:
-        """Whether it learns later from transitions that it keeps in a buffer."""
+    def takes_discount(self) -> bool:
+        """Whether its rule reads a transition's `discount` itself, as one with a buffer must."""
         return any(isinstance(field, Ring | Replay) for field in vars(self).values())
 
     def advanced(self, transitions: int) -> Self:
@@ -249,6 +250,15 @@ class State(BaseState[C]):
             config, key, obs, num_actions, params=lambda w: w, opt_state=opt_state, **fields
         )
 
+    def step_sizes(self) -> Vector:
+        """The step size of each weight, for a step rule that learns them."""
+        rule = _step_rule(self.config)
+        if not hasattr(rule, "step_sizes"):
+            raise checks.InputError(
+                f"{type(rule).__name__} learns no step sizes; try step_rule=fa.step_rules.Autostep()"
+            )
+        return rule.step_sizes(self.opt_state, self.params, self.step_size)
+
     def ascend(self, error: ArrayLike, direction: Vector, gradient: Vector | None = None) -> Self:
         """w ← w + α · error · direction, or the step rule's version of that.
 
@@ -268,6 +278,7 @@ class State(BaseState[C]):
 
     def descend(self, gradient: Vector) -> Self:
         """w ← w − α · gradient, or the step rule's version of that."""
+        check_takes_minibatches(_step_rule(self.config))
         return self.ascend(-1.0, _shaped_like(self.params, gradient))
 
     def ascend_repeatedly(

@@ -9,6 +9,7 @@ from jaxrl_fa._config.settings import fields_of
 from jaxrl_fa.approximators import Approximator, Neural, stages
 from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.learner import Config, EpisodeConfig
+from jaxrl_fa.prediction import horde
 from jaxrl_fa.presets import approximators, budget, environments, learners, step_sizes
 from jaxrl_fa.presets.environments import Fields
 from jaxrl_fa.protocols import C, Learner, S
@@ -63,6 +64,11 @@ def config(
         >>> config.approximator.features.tilings, config.step_size, config.lam
         (8, 0.025, 0.8)
     """
+    if learner is cast(Any, horde):
+        raise checks.InputError(
+            "a horde has no preset of its own: write horde.Config(fa.presets.config(td_lambda, env), "
+            "questions), with any prediction learner"
+        )
     kind, env = learners.config_class(learner), envs.make(env)
     if not isinstance(approximator, Approximator):
         approximator = approximators.build(learner, env, approximator, candidates)
@@ -76,6 +82,8 @@ def config(
         delay = checks.whole("learning_starts", settings["learning_starts"])
         defaults["epsilon"] = defaults["epsilon"].replace(delay=delay)
     replaced = {field for part, field in _REPLACES.items() if settings.get(part) is not None}
+    if str(settings.get("method")).lower() == "tdrc":  # which has one step size
+        replaced.add("beta")
     kept = {name: defaults[name] for name in (fields_of(kind).keys() & defaults) - replaced}
     return cast(C, _build(kind, kept | settings | {"approximator": approximator}))
 

@@ -101,6 +101,8 @@ ENVIRONMENTS = {
         policy=textbook.BAIRD_POLICY,
         behaviour=textbook.BAIRD_BEHAVIOUR,
     ),
+    "Tracking": EnvPreset(settings={"gamma": 0.0}, has_linear_observations=True),
+    "TraceConditioning": EnvPreset(settings={"gamma": 0.9}, has_linear_observations=True),
     # Values start too high, which explores better than chance.
     "MountainCar-v0": EnvPreset(online_control={"epsilon": 0.0}),
     # Early data misses the goal, and a full step blows up.

@@ -80,6 +80,26 @@ _PQN = LearnerPreset(
     },
 )
 
+_STREAM = LearnerPreset(
+    is_deep=True,
+    error_share=None,
+    networks={
+        EVERY: Neural(networks.Streaming(), head_init=networks.sparse_init),
+        MINATAR: Neural(networks.Streaming((128,), filters=16), head_init=networks.sparse_init),
+        **dict.fromkeys(
+            (ATARI, CRAFTAX_PIXELS),
+            Neural(networks.StreamingAtari(), head_init=networks.sparse_init),
+        ),
+    },
+    settings={MINATAR: published.STREAM_Q_MINATAR, ATARI: published.STREAM_Q_ATARI},
+)
+_QRC_ACROBOT = {
+    "step_size": 2e-4,
+    "lam": 0.9,
+    "secondary_ratio": 1,
+    "epsilon": Linear(1, 0.01, 2000),
+}
+
 LEARNERS = {
     "monte_carlo": LearnerPreset(error_share=0.03),
     "lambda_return": LearnerPreset(error_share=0.1),
@@ -90,6 +110,7 @@ LEARNERS = {
     "q_lambda": LearnerPreset(error_share=0.2),
     "true_online_td": LearnerPreset(error_share=0.1),
     "true_online_sarsa": LearnerPreset(error_share=0.3),
+    "swift_td": LearnerPreset(error_share=0.1),
     "emphatic_td": LearnerPreset(error_share=0.01),
     "replay_td": LearnerPreset(error_share=1.0),
     # A small β keeps it almost as fast as TD, unless TD would diverge.
@@ -105,19 +126,8 @@ LEARNERS = {
     "recurrent_pqn": dataclasses.replace(
         _PQN, settings={EVERY: published.RECURRENT_PQN, **_PQN.settings}
     ),
-    "stream_q": LearnerPreset(
-        is_deep=True,
-        error_share=None,
-        networks={
-            EVERY: Neural(networks.Streaming(), head_init=networks.sparse_init),
-            MINATAR: Neural(networks.Streaming((128,), filters=16), head_init=networks.sparse_init),
-            **dict.fromkeys(
-                (ATARI, CRAFTAX_PIXELS),
-                Neural(networks.StreamingAtari(), head_init=networks.sparse_init),
-            ),
-        },
-        settings={MINATAR: published.STREAM_Q_MINATAR, ATARI: published.STREAM_Q_ATARI},
-    ),
+    "stream_q": _STREAM,
+    "qrc": dataclasses.replace(_STREAM, settings={**_STREAM.settings, "Acrobot-v1": _QRC_ACROBOT}),
 }
 """By the name of the module. Prediction and control learners of one name share a record."""
 

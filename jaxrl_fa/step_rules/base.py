@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
 
+from jaxrl_fa._config import checks
 from jaxrl_fa.transition import Memory
 from jaxrl_fa.vectors import Vector
 
@@ -40,7 +41,9 @@ class Step(NamedTuple):
 class StepRule(Protocol):
     """The part that moves the weights: a config's `step_rule`. Its memory is `state.opt_state`.
 
-    Derive yours from `fa.Settings` too, so that its `float` fields are open to a grid.
+    Derive yours from `fa.Settings` too, so that its `float` fields are open to a grid. If it sets
+    `needs_own_error = True`, learners from minibatches refuse it. If it defines
+    `step_sizes(memory, params, step_size)`, that serves `state.step_sizes()`.
 
     Examples:
         >>> import jax, jax.numpy as jnp, jaxrl_fa as fa
@@ -62,3 +65,12 @@ class StepRule(Protocol):
     @abstractmethod
     def update(self, memory: Memory, params: Vector, step: Step) -> tuple[Memory, Vector]:
         """The memory and the weights after a step."""
+
+
+def check_takes_minibatches(rule: StepRule | None) -> None:
+    """Refuse a rule that would mistake the gradient of a loss for that of one value."""
+    if getattr(rule, "needs_own_error", False):
+        raise checks.InputError(
+            f"the step_rule {type(rule).__name__} needs the error and gradient of one transition, "
+            "but this learner steps on minibatches; give it an optimizer such as adam"
+        )

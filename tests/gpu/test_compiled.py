@@ -9,7 +9,7 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa.control import dqn, pqn, sarsa
-from jaxrl_fa.prediction import td0
+from jaxrl_fa.prediction import gradient_td, horde, td0, td_lambda
 from jaxrl_fa.runner.loop.program import size_in_bytes
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.plan import Plan
@@ -109,6 +109,34 @@ def test_dqns_descendants(preset):
     check(sweep)
     assert not sweep.stretches.host_waits(), sweep.outline
     assert not sweep.passes_over(sweep.state.replay.ring.records.reward), sweep.outline
+
+
+@pytest.mark.parametrize("rule", ["IDBD", "Autostep", "ObGD"])
+@pytest.mark.parametrize("learner", [td0, td_lambda])
+def test_step_rules(learner, rule):
+    config = fa.presets.config(learner, "PuddleWorld", step_rule=getattr(fa.step_rules, rule)())
+    sweep = Sweep(learner, config, "PuddleWorld", steps=1000, policy="uniform")
+    check(sweep)
+    assert not sweep.stretches.host_waits(), sweep.outline
+    assert learner is td_lambda or not sweep.passes_over(sweep.state.params), sweep.outline
+
+
+@pytest.mark.parametrize("env", ["Tracking", "TraceConditioning"])
+def test_tdrc_with_a_trace(env):
+    config = fa.presets.config(gradient_td, env, method="tdrc", lam=0.5)
+    sweep = Sweep(gradient_td, config, env, steps=1000)
+    assert not sweep.stretches.host_waits(), sweep.outline
+
+
+@pytest.mark.parametrize("learner", [td0, td_lambda])
+def test_a_horde(learner):
+    questions = [fa.Question(discount=[0.5, 0.9], policy=action) for action in range(4)]
+    config = horde.Config(fa.presets.config(learner, "PuddleWorld"), questions)
+    sweep = Sweep(horde, config, "PuddleWorld", steps=1000, policy="uniform")
+    sweep.state = sweep.state.demons
+    check(sweep)
+    assert not sweep.stretches.host_waits(), sweep.outline
+    assert learner is td_lambda or not sweep.passes_over(sweep.state.params), sweep.outline
 
 
 @pytest.mark.parametrize(("num_envs", "periods"), [(1, [1, 4]), (10, [2, 10, 25])])

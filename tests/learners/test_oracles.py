@@ -36,6 +36,12 @@ CASES = [
     ("sarsa-lambda", "tiles", {"trace": "replacing"}),
     ("q-lambda", "tiles", {"trace": "replacing"}),
     ("gradient-td", "tiles", {"method": "gtd2"}),
+    ("gradient-td", "tiles", {"method": "tdc", "lam": None, "regularization": None}),
+    ("gradient-td", "dense", {"method": "tdrc", "beta": None, "regularization": None}),
+    ("gradient-td", "tiles", {"method": "tdrc", "lam": None}),
+    ("swift-td", "tiles", {"meta_step_size": 0.05, "step_size_decay": 0.8}),
+    ("swift-td", "dense", {"meta_step_size": 0.05, "max_step_size": 0.5}),
+    ("qrc", "tiles", {"secondary_ratio": 3}),
     ("n-step-td", "tiles", {"n": 1}),
     ("fitted-q", "dense", {}),
     ("dqn", "network", {"double": True, "loss": "huber", "tau": 0.3}),
@@ -73,7 +79,8 @@ def test_update_equals_its_oracle(name, model, options):
 
         ignored = {"ratio": 1.0} if is_control else {"action": 0, "next_action": 0}
         records = [SimpleNamespace(**vars(t) | ignored) for t in steps]
-        expected = oracles.ORACLES[name](oracle_model, weights(state), config, records)
+        own = {"theta": weights(state.replace(params=state.secondary))} if name == "qrc" else {}
+        expected = oracles.ORACLES[name](oracle_model, weights(state), config, records, **own)
         np.testing.assert_allclose(weights(learnt), expected, rtol=3e-4, atol=3e-4)
         assert learnt.step == STEPS
 

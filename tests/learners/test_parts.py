@@ -30,6 +30,7 @@ from tests.support import (
 
 PREDICTION = set(LEARNERS) - set(CONTROL)
 OWN_STEPS = {"true-online-td", "true-online-sarsa", "gradient-td", "stream-q", "lstd", "lspi"}
+OWN_STEPS |= {"swift-td", "qrc"}
 DQNS = {"dqn", "rainbow", "munchausen"}
 ALL_BUT_DQN = set(LEARNERS) - DQNS
 # Each part, and the learners that refuse it.

@@ -5,6 +5,7 @@ import pytest
 
 import jaxrl_fa as fa
 from jaxrl_fa.envs import game2048, textbook, tic_tac_toe
+from jaxrl_fa.prediction import gradient_td, td0
 from tests.support import KEY, LEARNERS, car_tiles, sweep
 
 pytestmark = pytest.mark.optimised
@@ -149,3 +150,25 @@ def test_deep_learners_learn_cartpole(name):
         points=5,
     )
     assert np.median(results.episode_return[:, -1]) > 100  # random play lasts 22 steps
+
+
+def test_tdrc_converges_on_bairds_counterexample_and_keeps_up_with_td_on_a_walk():
+    def error(learner, config, env, steps, grid=None, **policies):
+        problem = fa.exact.Problem(env, config.gamma, **policies)
+        options = {"seeds": 30, "steps": steps, "points": 20, "grid": grid, **policies}
+        measure = {"error": problem.projected_bellman_error}
+        return sweep(learner, config, env, measure=measure, **options).error
+
+    baird = fa.envs.textbook
+    star = fa.Linear(baird.BAIRD_FEATURES, baird.BAIRD_WEIGHTS)
+    off_policy = {"policy": baird.BAIRD_POLICY, "behaviour": baird.BAIRD_BEHAVIOUR}
+    for lam in None, 0.3:
+        config = gradient_td.Config(star, step_size=2**-8, method="tdrc", lam=lam)
+        assert error(gradient_td, config, "Baird", 40_000, **off_policy)[:, -1].max() < 0.02
+
+    table, grid = fa.Linear(fa.features.OneHot(19)), {"step_size": 2.0 ** np.arange(-6, 0)}
+    td = error(td0, td0.Config(table, 1), "RandomWalk19", 10_000, grid)
+    tdrc = error(
+        gradient_td, gradient_td.Config(table, 1, method="tdrc"), "RandomWalk19", 10_000, grid
+    )
+    assert tdrc.mean(["seed", "step"]).min() < 1.15 * td.mean(["seed", "step"]).min()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxrl_fa as fa
-from jaxrl_fa.prediction import td0
+from jaxrl_fa.prediction import horde, td0
 from jaxrl_fa.runner.planning import placement
 from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.devices import Workers
@@ -55,6 +55,23 @@ def test_a_sweep_updates_in_place(name, track):
     options = {"steps": 10, "policy": policy, "track": track}
     compiled = fa.compile_for("cpu", LEARNERS[name], config_of(name), "AccessControl", **options)
     assert not copies_in_loops(compiled)
+
+
+@pytest.mark.parametrize("rule", ["IDBD", "Autostep", "ObGD", None])
+def test_step_rules_and_hordes_touch_only_the_active_weights(rule):
+    learner, config = td0, config_of("td0")
+    if rule is None:
+        learner, config = horde, horde.Config(config, fa.Question(discount=[0, 0.5, 0.9], policy=0))
+    else:
+        config = config.replace(step_rule=getattr(fa.step_rules, rule)())
+    compiled = fa.compile_for("cpu", learner, config, "AccessControl", steps=10, policy="uniform")
+    assert not copies_in_loops(compiled)
+
+    t = step(0, 1.0, 1, extras={"probability": 0.5})
+    own = jax.jit(functools.partial(scan, learner)).lower(start(learner, config, 0), stack([t] * 3))
+    text = own.compile().as_text()
+    assert not copies_in_loops(own.compile())
+    assert not re.search(rf"\[{LARGE}[\d,]*\]\S* (add|multiply|exponential)\(", text)
 
 
 def test_a_rule_that_reads_its_old_weights_after_writing_is_seen_to_copy():

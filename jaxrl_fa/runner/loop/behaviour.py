@@ -9,8 +9,9 @@ from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
+from jaxrl_fa.questions import BAD_POLICY, Questions
 from jaxrl_fa.runner.loop.memory import observer_of
-from jaxrl_fa.transition import Obs, Transition
+from jaxrl_fa.transition import PROBABILITY, Obs, Transition
 
 
 class Behaviour:
@@ -64,6 +65,26 @@ class Behaviour:
             uncovered = (found["policy"] > 0) & (found["behaviour"] == 0)
             faults["behaviour never takes an action that policy takes"] = uncovered.any()
         return faults
+
+    def for_questions(self, config: Any, t: Transition) -> tuple[Transition, dict[str, jax.Array]]:
+        """The transition with b(A|S) if a horde's questions need it, and what can be wrong there."""
+        asked = getattr(config, "asked", None)
+        if not isinstance(asked, Questions) or not (has_policy := asked.have("policy")).any():
+            return t, {}
+        if self.acting is None or self.acting.probabilities is None:
+            raise checks.InputError(
+                f"a question has its own policy, so {self.acting and self.acting.name} must give the "
+                "probabilities of discrete actions, as a function of the observation alone"
+            )
+        b = self.acting.probabilities(t.obs)
+        pi = jax.vmap(asked.chances, (None, 0))(t.obs, jnp.arange(len(b)))
+        faults: dict[str, Any] = {
+            BAD_POLICY: (has_policy & ~(abs(pi.sum(0) - 1) < 1e-4)).any(),
+            "the behaviour never takes an action that a question's policy takes": (
+                has_policy & (pi > 0) & (b == 0)[:, None]
+            ).any(),
+        }
+        return t.replace(extras={**(t.extras or {}), PROBABILITY: b[t.action.astype(int)]}), faults
 
     def _probabilities(self, obs: Obs) -> dict[str, jax.Array]:
         return {

@@ -14,13 +14,10 @@ from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.adapters.log import Log
 from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
-from jaxrl_fa.learner import BufferConfig
+from jaxrl_fa.learner import reading
 from jaxrl_fa.runner.loop.behaviour import Behaviour
 from jaxrl_fa.runner.loop.run import Experiment, Findings, Keys, Run, counted, each_env
-from jaxrl_fa.transition import Obs, Transition, as_arrays
-
-PROBABILITY = "probability"
-"""The entry of `extras` that holds b(A|S)."""
+from jaxrl_fa.transition import PROBABILITY, Obs, Transition, as_arrays
 
 _WINDOW_BYTES = 2**23
 
@@ -72,9 +69,7 @@ class LoggedBehaviour(Behaviour):
         return t.replace(ratio=xla.pick(pi, action) / b), self.faults(t.obs, action) | {
             f"a logged action is not one of 0 to {len(pi) - 1}": jnp.clip(action, 0, len(pi) - 1)
             != t.action,
-            "the probability of a logged action is not above 0 and at most 1": ~(
-                (b > 0) & (b <= 1)
-            ),
+            reading.BAD_PROBABILITY: reading.is_bad_probability(b),
         }
 
 
@@ -123,9 +118,8 @@ class OverLog(Experiment):
         logged = logged.replace(obs=as_arrays(logged.obs), next_obs=as_arrays(logged.next_obs))
         transition, faults = self.behaviour.with_ratio(logged)
         config = getattr(state, "config", None)
-        if isinstance(config, BufferConfig) and logged.extras:  # it would refuse any other extras
-            kept = {extra[0] for extra in config.extras}
-            transition = transition.replace(
-                extras={name: x for name, x in logged.extras.items() if name in kept} or None
-            )
+        if self.behaviour.acting is not None:
+            transition, found = self.behaviour.for_questions(config, transition)
+            faults |= found
+        transition = reading.with_kept_extras(config, transition)
         return transition, self.findings(state, t, transition, faults)

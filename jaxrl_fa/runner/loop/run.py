@@ -274,7 +274,10 @@ class Experiment:
             key = nth_key(keys.act, t)
             next_action = self.behaviour.next_action(in_env(state, t), key, transition)
             transition = transition.replace(next_action=next_action)
-        faults = self.behaviour.faults(obs, action)
+        transition, faults = self.behaviour.for_questions(
+            getattr(state, "config", None), transition
+        )
+        faults |= self.behaviour.faults(obs, action)
         return out, transition, self.findings(state, t, transition, faults)
 
 
