@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 EXTRAS ?= atari
 export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 
-.PHONY: demo test examples lint docs verify benchmark test-accelerator-loop gpu-check gpu-benchmark
+.PHONY: demo quick test test-slow examples lint docs verify benchmark test-accelerator-loop gpu-check gpu-benchmark
 
 demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
@@ -16,8 +16,17 @@ demo: $(VENV)/.library
 QUICKLY = JAX_DISABLE_MOST_OPTIMIZATIONS=1 \
   XLA_FLAGS="$$XLA_FLAGS --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
 
+QUICK_TESTS = tests/features tests/learners/test_targets.py tests/analysis/test_scores.py \
+  tests/runner/test_dict_measures.py
+
+quick: $(VENV)/.test
+	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile -m 'not (slow or optimised)' $(QUICK_TESTS)
+
 test: $(VENV)/.test
-	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile -m 'not (optimised or example or h100)'
+	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile -m 'not (slow or optimised or example or h100)'
+
+test-slow: $(VENV)/.test
+	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile -m 'slow and not optimised'
 	$(BIN)/pytest -n auto -m optimised
 
 examples: $(VENV)/.test
@@ -31,9 +40,9 @@ lint: $(VENV)/.lint
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.docs
-	$(BIN)/python docs/build_api.py site
+	$(BIN)/mkdocs build
 
-verify: test
+verify: test test-slow
 	$(BIN)/python experiments/benchmarks/survey.py
 
 benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
@@ -67,10 +76,12 @@ $(VENV)/.library: pyproject.toml constraints.txt
 	touch $@
 
 # Box2D has no wheel for this Python, nor has the pygame that craftax asks for and only its games use.
+# swifttd, an oracle, builds only under the settings of an older scikit-build-core.
 $(VENV)/.test: $(VENV)/.library
 	$(BIN)/pip install -q setuptools swig
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pip install -q --no-build-isolation box2d-py
 	$(BIN)/pip install -q -c constraints.txt --no-deps craftax
+	$(BIN)/pip install -q swifttd==0.2.0 -C minimum-version=0.7
 	$(BIN)/pip install -q -c constraints.txt imageio -e '.[test,box2d,jumanji,minari,navix,pgx,$(EXTRAS)]'
 	touch $@
 

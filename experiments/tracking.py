@@ -45,7 +45,7 @@ middle.plot(run.step / 1000, alpha[:, 5:].mean(1), label="15 irrelevant inputs")
 middle.set(xlabel="thousands of steps", ylabel="mean step size", title="IDBD with θ = 0.001")
 middle.legend()
 landmark("step size of relevant inputs", alpha[-1, :5].mean(), 0.13)
-landmark("step size of irrelevant inputs", alpha[-1, 5:].mean(), "to fall toward 0")
+landmark("step size of irrelevant inputs", alpha[-1, 5:].mean(), "under 0.007")
 
 scales = size([0.01, 0.1, 1, 10, 100], [100])
 for first in 0.01, 1e6:

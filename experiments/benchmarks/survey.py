@@ -14,12 +14,12 @@ import timing
 
 RELATIVES = {
     "td0": "emphatic-td gradient-td lambda-return monte-carlo n-step-td replay-td td-lambda",
-    "td-lambda": "true-online-td lstd",
+    "td-lambda": "true-online-td swift-td lstd",
     "sarsa": "differential-sarsa expected-sarsa q-learning lambda-return-control "
     "monte-carlo-control n-step-sarsa sarsa-lambda",
     "sarsa-lambda": "q-lambda true-online-sarsa",
     "fitted-q": "lspi",
-    "stream-q": "dqn pqn",
+    "stream-q": "dqn pqn qrc",
 }
 
 COMMANDS = [

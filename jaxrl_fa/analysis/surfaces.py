@@ -64,6 +64,7 @@ def plot_values(
     # As vectors, 10,000 cells would make a PDF large and slow, with seams between them.
     if isinstance(ax, Axes3D):
         ax.plot_surface(x, y, values, cmap="viridis", rasterized=True)
+        ax.locator_params(nbins=3)  # more would overprint along a slanted axis
         ax.set_zlabel(name)
     else:
         mesh = ax.pcolormesh(x, y, values, cmap="viridis", rasterized=True)

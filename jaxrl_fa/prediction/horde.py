@@ -101,6 +101,10 @@ class State(learner.BaseState[Any]):
     def takes_discount(self) -> bool:
         return True
 
+    def step_sizes(self) -> Any:
+        """Those of each weight and question, for a learner that learns them."""
+        return jax.vmap(lambda demon: self.whole(demon).step_sizes(), -1, -1)(self.demons)
+
     def whole(self, demon: Any) -> Any:
         """One demon's state, with the config and the clock that they all share."""
         return demon.replace(config=_for_demons(self.config.each), step=self.step)

@@ -171,3 +171,14 @@ def test_answers_are_not_compared_with_another_hordes():
     ]:
         with pytest.raises(fa.InputError, match=message):
             wrong()
+
+
+def test_saved_answers_are_refused_for_a_question_that_has_been_edited(tmp_path):
+    def asking(which):
+        each = td0.Config(fa.Linear(fa.features.Identity()), step_rule=fa.step_rules.Autostep())
+        return horde.Config(each, fa.Question(lambda t: t.next_obs[which]))
+
+    sweep(horde, asking(0), "Tracking", steps=2, out=tmp_path)
+    assert fa.load_state(tmp_path, horde, asking(0), "Tracking").step_sizes().shape == (20, 1)
+    with pytest.raises(fa.InputError, match="redefined"):
+        fa.load_state(tmp_path, horde, asking(1), "Tracking")

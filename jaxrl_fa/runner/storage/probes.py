@@ -17,9 +17,10 @@ from jaxrl_fa._xla import jaxprs
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.protocols import C, Learner, S
+from jaxrl_fa.questions import Questions
 from jaxrl_fa.runner.loop.learners import first_state
 from jaxrl_fa.runner.planning.plan import Plan
-from jaxrl_fa.transition import as_arrays
+from jaxrl_fa.transition import Transition, as_arrays
 
 _SCALES = np.geomspace(0.03, 10, 16)
 """For each made-up observation, the size of its numbers."""
@@ -31,9 +32,9 @@ def probes_of(plan: Plan, settings: Iterable[int]) -> list[dict[str, Any]]:
     """For each distinct approximator among some of a plan's settings, its probe and its settings."""
     alike: dict[Any, list[int]] = {}
     for index in settings:
-        numbers, structure = jax.tree.flatten(
-            getattr(plan.grid.configs[index], "approximator", None)
-        )
+        config = plan.grid.configs[index]
+        numbers, structure = jax.tree.flatten(getattr(config, "approximator", None))
+        structure = structure, getattr(config, "asked", None)
         alike.setdefault((structure, plan.variants.env(index), *map(id, numbers)), []).append(index)
     return [
         {"settings": indices, "values": probe(plan.learner, plan.grid.configs[indices[0]], env)}
@@ -53,7 +54,7 @@ def matching(record: dict[str, Any], numbers: list[int], now: list[float]) -> li
 
 
 def probe(learner: Learner[C, S], config: C, env: Env) -> list[float]:
-    """One number for each made-up observation; none unless an approximator is given them as they are."""
+    """Numbers for each made-up observation; none unless an approximator is given them as they are."""
     key = jax.random.key(0)
     obs = jax.eval_shape(lambda: as_arrays(env.reset(key)[1]))
     state = jax.eval_shape(lambda obs: first_state(learner, config, env, key, obs), obs)
@@ -65,7 +66,10 @@ def probe(learner: Learner[C, S], config: C, env: Env) -> list[float]:
 
     def probe_at(obs: Any) -> jax.Array:
         values = approximator.values(jax.tree.map(_made_up_weights, params), obs)
-        return jnp.sum(jnp.where(jnp.isfinite(values), values, 0) * _made_up_weights(values))
+        parts = [values, *_signals(getattr(state.config, "asked", None), obs)]
+        return jnp.stack(
+            [(jnp.where(jnp.isfinite(x), x, 0) * _made_up_weights(x)).sum() for x in parts]
+        )
 
     # NumPy never changes the stream of a RandomState.
     observations = jax.tree.map(functools.partial(_made_up_inputs, np.random.RandomState(0)), obs)
@@ -73,7 +77,26 @@ def probe(learner: Learner[C, S], config: C, env: Env) -> list[float]:
         traced = jax.jit(jax.vmap(probe_at)).trace(observations)
         if jaxprs.callbacks(traced.jaxpr.jaxpr):  # it might raise at such observations
             return []
-        return np.nan_to_num(traced.lower().compile()(observations)).tolist()
+        return np.nan_to_num(traced.lower().compile()(observations)).ravel().tolist()
+
+
+def _signals(asked: Questions | None, obs: Any) -> list[jax.Array]:
+    """What a horde's questions make of a made-up step from `obs`."""
+    if asked is None:
+        return []
+    no, next_obs = jnp.zeros((), bool), jax.tree.map(lambda x: jnp.flip(x + x), obs)
+    t = Transition(
+        obs=obs,
+        action=jnp.int32(0),
+        reward=jnp.ones(()),
+        next_obs=next_obs,
+        terminated=no,
+        truncated=no,
+    )
+    try:
+        return [asked.cumulants(t), asked.discounts(t, 1), asked.chances(obs, t.action)]
+    except (TypeError, IndexError):  # they read extras or a continuous action, which it lacks
+        return []
 
 
 def _agree(old: np.ndarray, new: np.ndarray) -> bool:
