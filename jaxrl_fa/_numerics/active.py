@@ -1,4 +1,4 @@
-"""The weights that one step can change, so that a rule is written once for dense and sparse steps."""
+"""The weights at which a vector is not 0, so that a rule is written once for dense and sparse steps."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa import vectors
 from jaxrl_fa.vectors import Sparse, Vector
 
 T = TypeVar("T")
@@ -17,31 +16,28 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Active:
-    """All the weights, or only those of a sparse step, as flat arrays.
+    """All the weights, or only those of a sparse vector, as flat arrays.
 
     Attributes:
-        x, z: the gradient and the trace at those weights.
+        x: the vector's entries there.
         indices: their places, or None for all. A place may be listed more than once.
         share: 1 over the number of times that each is listed.
-        vector: turns an array like `z` into a vector that can be added to the weights.
+        vector: turns an array like `x` into a vector that can be added to the weights.
     """
 
     x: jax.Array
-    z: jax.Array
     indices: jax.Array | None
     share: jax.Array | float
     vector: Callable[[jax.Array], Vector]
 
     @classmethod
-    def of(cls, params: Vector, gradient: Vector, trace: Vector) -> Self:
-        if isinstance(trace, Sparse):  # so it is no more than the gradient
-            indices, values = trace.indices.ravel(), trace.values.ravel()
-            x, listed = (xla.totals_by_index(indices, v) for v in (values, jnp.ones_like(values)))
-            return cls(
-                x, x, indices, 1 / listed, lambda v: Sparse(indices, v / listed, params.size)
-            )
-        x, unravel = ravel_pytree(vectors.add(vectors.zeros_like(params), gradient))
-        return cls(x, ravel_pytree(trace)[0], None, 1.0, unravel)
+    def of(cls, vector: Vector) -> Self:
+        if not isinstance(vector, Sparse):
+            x, unravel = ravel_pytree(vector)
+            return cls(x, None, 1.0, unravel)
+        indices, values = vector.indices.ravel(), vector.values.ravel()
+        x, listed = (xla.totals_by_index(indices, v) for v in (values, jnp.ones_like(values)))
+        return cls(x, indices, 1 / listed, lambda v: Sparse(indices, v / listed, vector.size))
 
     def total(self, entries: jax.Array) -> jax.Array:
         """The sum over the weights."""

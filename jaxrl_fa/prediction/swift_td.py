@@ -128,7 +128,7 @@ def update(state: State, transition: Transition) -> State:
 
 def _visit(state: State, features: Vector, rho: jax.Array) -> tuple[State, Vector, Vector]:
     """The part for the active features. It also gives z^δ, and the paper's h_temp − h."""
-    config, active = state.config, Active.of(state.params, features, features)
+    config, active = state.config, Active.of(features)
     kept = state.beta, state.trace, state.z_bar, state.p, state.h
     (beta, z, z_bar, p, h), x = active.read(kept), active.x
     h_old = h - active.read(state.h_change)

@@ -69,13 +69,10 @@ class IDBD(_MetaDescent):
         return Tuning(beta=_zeros(params), h=_zeros(params))
 
     def update(self, memory: Memory, params: Vector, step: Step) -> tuple[Memory, Vector]:
-        active = Active.of(params, step.gradient, step.trace)
-        (beta, h, _), x, delta = active.read(memory), active.x, step.error
-
+        seen = Active.of(step.gradient)
+        (beta, h, _), x, delta = seen.read(memory), seen.x, step.error
         beta = _moved(beta, jnp.clip(self.meta_step_size * delta * x * h, -2, 2))
-        return _step_along(
-            active, memory._replace(beta=active.write(memory.beta, beta)), params, step
-        )
+        return _step_along(memory._replace(beta=seen.write(memory.beta, beta)), params, step)
 
 
 class Autostep(_MetaDescent):
@@ -112,32 +109,42 @@ class Autostep(_MetaDescent):
         return Tuning(beta=_zeros(params), h=_zeros(params), normaliser=_zeros(params))
 
     def update(self, memory: Memory, params: Vector, step: Step) -> tuple[Memory, Vector]:
-        active = Active.of(params, step.gradient, step.trace)
-        (beta, h, v), x, z, delta = active.read(memory), active.x, active.z, step.error
+        seen, traced = Active.of(step.gradient), Active.of(step.trace)
+        (beta, h, v), x, delta = seen.read(memory), seen.x, step.error
 
         def rates(beta: jax.Array) -> jax.Array:
-            return step.step_size * jnp.exp(beta) * abs(x * z)
+            return step.step_size * jnp.exp(beta) * abs(_overlap(step))
 
         g = delta * x * h
         v = jnp.maximum(abs(g), v + rates(beta) / self.horizon * (abs(g) - v))
-        memory = memory._replace(normaliser=active.write(memory.normaliser, v))
-        beta = _moved(beta, self.meta_step_size * g / active.read(memory.normaliser))
-        overshoot = jnp.maximum(active.total(rates(beta)), 1)
-        beta = _moved(beta, jnp.where(z != 0, -jnp.log(overshoot), 0))
-        return _step_along(
-            active, memory._replace(beta=active.write(memory.beta, beta)), params, step
+        normalisers = seen.write(memory.normaliser, v)
+        betas = seen.write(
+            memory.beta, _moved(beta, self.meta_step_size * g / seen.read(normalisers))
         )
 
+        overshoot = jnp.maximum(seen.total(rates(seen.read(betas))), 1)
+        cut = jnp.where(traced.x != 0, -jnp.log(overshoot), 0)
+        betas = traced.write(betas, _moved(traced.read(betas), cut))
+        return _step_along(Tuning(betas, memory.h, normalisers), params, step)
 
-def _step_along(
-    active: Active, memory: Tuning, params: Vector, step: Step
-) -> tuple[Tuning, Vector]:
+
+def _step_along(memory: Tuning, params: Vector, step: Step) -> tuple[Tuning, Vector]:
     """The memory and the weights after w ← w + α δ z."""
-    beta, h, _ = active.read(memory)
-    alpha = step.step_size * jnp.exp(beta)
-    change = alpha * step.error * active.z
-    h = h * jnp.maximum(1 - alpha * active.x * active.z, 0) + change
-    return memory._replace(h=active.write(memory.h, h)), vectors.add(params, active.vector(change))
+    seen, traced = Active.of(step.gradient), Active.of(step.trace)
+
+    def alpha(active: Active) -> jax.Array:
+        return step.step_size * jnp.exp(active.read(memory.beta))
+
+    h = seen.write(memory.h, seen.read(memory.h) * jnp.maximum(1 - alpha(seen) * _overlap(step), 0))
+    change = alpha(traced) * step.error * traced.x
+    h = traced.write(h, traced.read(h) + change)
+    return memory._replace(h=h), vectors.add(params, traced.vector(change))
+
+
+def _overlap(step: Step) -> jax.Array:
+    """xᵢzᵢ, for each weight that the gradient has. A trace that is sparse is the gradient itself."""
+    seen, traced = Active.of(step.gradient), Active.of(step.trace)
+    return seen.x * (seen.read(traced.x) if traced.indices is None else traced.x)
 
 
 def _zeros(params: Vector) -> jax.Array:

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import jax
 import jax.numpy as jnp
 import optax
 
@@ -39,13 +40,13 @@ class ObGD(Settings, StepRule):
 
     def update(self, memory: Memory, params: Vector, step: Step) -> tuple[Memory, Vector]:
         alpha, delta = step.step_size, step.error
-        overshoot = alpha * self.kappa * jnp.maximum(abs(delta), 1) * _length(params, step)
+        overshoot = alpha * self.kappa * jnp.maximum(abs(delta), 1) * _length(step.trace)
         return memory, vectors.add(params, step.trace, alpha * (delta / jnp.maximum(overshoot, 1)))
 
 
-def _length(params: Vector, step: Step) -> Vector:
+def _length(z: Vector) -> jax.Array:
     """‖z‖₁, without copying a network's layers into one array."""
-    if not isinstance(step.trace, vectors.Sparse):
-        return optax.tree.norm(step.trace, ord=1)
-    active = Active.of(params, step.gradient, step.trace)
-    return active.total(abs(active.z))
+    if not isinstance(z, vectors.Sparse):
+        return optax.tree.norm(z, ord=1)
+    active = Active.of(z)
+    return active.total(abs(active.x))
