@@ -34,6 +34,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_source: false
             unwrap_annotated: true

@@ -1,6 +1,5 @@
 """What `make docs` adds to the pages: the README, the reference, equations, and linked source files."""
 
-import dataclasses
 import importlib
 import inspect
 import json
@@ -11,6 +10,7 @@ from latex2mathml.converter import convert
 from mkdocs.structure.files import File
 
 import jaxrl_fa as fa
+from jaxrl_fa._config.settings import fields_of
 
 ROOT = Path(__file__).parents[1]
 AT_THE_ROOT = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
@@ -36,14 +36,34 @@ def is_defined_by_us(value):
 
 
 def entry(title, value, level=2):
-    """mkdocstrings's instruction to document one name. Settings list their inherited fields too."""
+    """mkdocstrings's instruction to document one name."""
     options = {"heading": title, "toc_label": title.rpartition(".")[2], "heading_level": level}
+    fields = ""
     if inspect.isclass(value) and issubclass(value, fa.Settings):
-        fields = [field.name for field in dataclasses.fields(value)]
         methods = [n for n, x in vars(value).items() if inspect.isfunction(x) and x.__doc__]
-        members = fields + [name for name in methods if not name.startswith("_")]
-        options |= {"members": members, "inherited_members": True, "show_if_no_docstring": True}
-    return f"::: {value.__module__}.{value.__name__}\n    options: {json.dumps(options)}\n"
+        options |= {"members": [name for name in methods if not name.startswith("_")]}
+        options |= {"merge_init_into_class": False, "separate_signature": False}
+        fields = all_fields(value)
+    return (
+        f"::: {value.__module__}.{value.__name__}\n    options: {json.dumps(options)}\n\n{fields}"
+    )
+
+
+def all_fields(kind):
+    """The signature, which mkdocstrings cannot see, and the inherited fields that the docstring omits."""
+    shown = [
+        each.replace(annotation=each.empty) for each in inspect.signature(kind).parameters.values()
+    ]
+    signature = re.sub(
+        r"<function (\S+) at \w+>", r"\1", inspect.Signature(shown).format(max_width=80)
+    )
+    rows = [
+        f"| `{name}` | {field.help} |\n"
+        for name, field in fields_of(kind).items()
+        if field.help and f" {name}: " not in kind.__doc__
+    ]
+    table = "| Inherited field | Meaning |\n|---|---|\n" + "".join(rows) if rows else ""
+    return f"```python\n{kind.__name__}{signature}\n```\n\n{table}"
 
 
 def on_config(config):

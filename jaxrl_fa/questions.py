@@ -62,7 +62,7 @@ class Question(Settings):
         >>> import jaxrl_fa as fa
         >>> steps_left = fa.Question(cumulant=lambda t: 1, discount=1)
         >>> sensors = fa.Question(cumulant=lambda t: t.next_obs, discount=0.9, policy=0, count=4)
-        >>> fa.Question(discount=[0.5, 0.9, 0.99]).count
+        >>> fa.Question(discount=[0.5, 0.9, 0.99]).size
         3
 
     References:
@@ -73,13 +73,26 @@ class Question(Settings):
     cumulant: Annotated[Signal | None, checks.optional(checks.function)] = None
     discount: Annotated[Signal | Numbers | None, _function_or(_discounts)] = None
     policy: Annotated[Callable[[Obs], ArrayLike] | Numbers | None, _function_or(_policy)] = None
-    count: Annotated[int, checks.optional(checks.count)] = None  # type: ignore[assignment]
+    count: Annotated[int | None, checks.optional(checks.count)] = None
 
     def check(self) -> None:
-        given = len(self.discount.array) if isinstance(self.discount, Constant) else 1
-        if not given or (self.count is not None and given not in (1, self.count)):
-            raise checks.InputError(f"a question has {given} discounts, but count={self.count}")
-        object.__setattr__(self, "count", self.count or given)
+        if not self._listed or self._listed not in (1, self.size):
+            raise checks.InputError(
+                f"a question has {self._listed} discounts, but count={self.count}"
+            )
+        if callable(self.policy) and checks.required_arguments(self.policy) > 1:
+            raise checks.InputError(
+                "a question's policy must be a function of the observation alone"
+            )
+
+    @property
+    def size(self) -> int:
+        """How many questions this is."""
+        return self.count or self._listed
+
+    @property
+    def _listed(self) -> int:
+        return len(self.discount.array) if isinstance(self.discount, Constant) else 1
 
 
 def check(name: str, value: Any) -> tuple[Question, ...]:
@@ -103,12 +116,12 @@ class Questions:
 
     @functools.cached_property
     def count(self) -> int:
-        return sum(question.count for question in self.each)
+        return sum(question.size for question in self.each)
 
     def have(self, field: str) -> np.ndarray:
         """Which have their own cumulant, discount or policy."""
         given = [getattr(question, field) is not None for question in self.each]
-        return np.repeat(given, [question.count for question in self.each])
+        return np.repeat(given, [question.size for question in self.each])
 
     def cumulants(self, t: Transition) -> jax.Array:
         """C."""
@@ -139,6 +152,17 @@ class Questions:
             found[BAD_POLICY] = jnp.isnan(self.chances(t.obs, t.action)).any()
         return found
 
+    def policy_faults(self, obs: Obs, is_possible: jax.Array) -> dict[str, jax.Array]:
+        """What can be wrong with the policies at `obs`, given which actions the behaviour can take."""
+        pi = jax.vmap(self.chances, (None, 0))(obs, jnp.arange(len(is_possible)))
+        pi = pi[:, self.have("policy")]
+        return {
+            BAD_POLICY: ~(abs(pi.sum(0) - 1) < 1e-4).all(),
+            "the behaviour never takes an action that a question's policy takes": (
+                (pi > 0) & ~is_possible[:, None]
+            ).any(),
+        }
+
     def first_with_same_policy(self, obs: Obs) -> np.ndarray:
         """For each question, the number of the first that was given the same policy."""
         _, places = self._distinct("policy", lambda p: 1.0 if p is None else _chance(p, obs, 0))
@@ -161,12 +185,12 @@ class Questions:
                 value = value if isinstance(value, np.ndarray) else jnp.asarray(value, float)
                 values.append(value.ravel())
                 found[given], size = size + np.arange(value.size), size + value.size
-            if len(found[given]) not in (1, question.count):
+            if len(found[given]) not in (1, question.size):
                 raise checks.InputError(
                     f"a question's {field} gives {len(found[given])} values, but its count is "
-                    f"{question.count}; to ask for them all, give count={len(found[given])}"
+                    f"{question.size}; to ask for them all, give count={len(found[given])}"
                 )
-            places.append(np.broadcast_to(found[given], question.count))
+            places.append(np.broadcast_to(found[given], question.size))
         return values, np.concatenate(places)
 
 
@@ -183,6 +207,11 @@ def _chance(policy: Any, obs: Obs, action: ArrayLike) -> jax.Array:
         if getattr(state, "size", None) != 1 or not jnp.issubdtype(state.dtype, jnp.integer):
             raise checks.InputError("a question's policy is a table, but states are not numbered")
         answer = answer.at[state.reshape(())].get(mode="fill", fill_value=0)
+    if callable(policy) and answer.ndim == 1 and jnp.issubdtype(answer.dtype, jnp.integer):
+        raise checks.InputError(
+            "a question's policy gave a vector of integers, which could be actions or probabilities; "
+            "give floats, with a row of probabilities for each question, as jax.nn.one_hot does"
+        )
     if not answer.ndim:
         return (answer == action).astype(float)
     is_sound = (abs(answer.sum(-1) - 1) < 1e-4) & (answer >= 0).all(-1)

@@ -1,6 +1,7 @@
 """Checks for values that users type. Each takes a name and a value, and returns it cleaned."""
 
 import difflib
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -148,3 +149,9 @@ def probabilities(name: str, value: Any) -> np.ndarray:
         row = name + "".join(f"[{i}]" for i in wrong[0][:-1])
         raise InputError(f"the probabilities of {row} sum to {totals[tuple(wrong[0])]:g}, not 1")
     return array / totals
+
+
+def required_arguments(function: Callable[..., Any]) -> int:
+    """How many arguments a function has that have no default."""
+    arguments = inspect.signature(function).parameters.values()
+    return sum(argument.default is argument.empty for argument in arguments)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -49,7 +48,7 @@ def fixed_policy(name: str, policy: Any, env: Env) -> FixedPolicy:
     """Read a policy in any of the forms of `PolicyLike`."""
     if policy is None and env.num_actions != 1:
         raise checks.InputError(f"{name}= is needed, because {env.name} has actions to choose from")
-    if callable(policy) and _required_arguments(policy) == 2:
+    if callable(policy) and checks.required_arguments(policy) == 2:
         return FixedPolicy(name, policy, num_actions=env.num_actions)
     if env.num_actions is None:
         if not callable(policy):
@@ -82,11 +81,6 @@ def _uniform(num_actions: int, obs: Obs) -> ArrayLike:
     if isinstance(obs, MaskedObs):
         return obs.legal / obs.legal.sum()
     return np.full(num_actions, 1 / num_actions)
-
-
-def _required_arguments(function: Callable[..., Any]) -> int:
-    arguments = inspect.signature(function).parameters.values()
-    return sum(argument.default is argument.empty for argument in arguments)
 
 
 def _table(name: str, policy: Any, env: Env) -> Callable[[Obs], Any]:

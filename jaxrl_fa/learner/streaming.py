@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxrl_fa import returns, traces
 from jaxrl_fa._config import checks
 from jaxrl_fa._numerics.sums import Moments
-from jaxrl_fa.approximators import Neural
+from jaxrl_fa.approximators import Afterstates, Neural, stages
 from jaxrl_fa.approximators.amounts import only_amounts
 from jaxrl_fa.learner.state import C, State
 from jaxrl_fa.transition import MaskedObs, Obs, Transition, as_arrays, without_mask
@@ -70,7 +70,8 @@ class StreamState(State[C]):
 def td_error(state: StreamState[Any], transition: Transition) -> jax.Array:
     """δ = R/σ + γ maxₐ q̂(S′, a, w) − q̂(S, A, w), with σ brought up to date for R."""
     config, t = state.config, state.read(transition)
-    if config.scale_rewards:
+    # An afterstate's value includes the reward as it is, which a scaled one would contradict.
+    if config.scale_rewards and not isinstance(stages.unmasked(config.approximator), Afterstates):
         t = t.replace(reward=t.reward / state.counted(t).reward_moments.spread)
     target = returns.one_step(t, config.gamma, state.values(t.next_obs).max())
     return target - state.value(t.obs, t.action)

@@ -49,7 +49,6 @@ class Config(Settings):
         [4.0, 9.0, -1.0]
     """
 
-    needs: ClassVar[tuple[str, ...]] = ()
     refuses: ClassVar[tuple[str, ...]] = ()
     batch_shape: ClassVar[tuple[int, ...]] = ()
 
@@ -72,6 +71,11 @@ class Config(Settings):
                 f"say which learner takes a {type(self.each).__name__}: learner="
             )
         return self.learner or module
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """What the learner needs, but for a ratio that every question's own policy gives."""
+        return () if self.asked.have("policy").all() else self.each.needs
 
     @property
     def asked(self) -> Questions:
@@ -100,6 +104,9 @@ class State(learner.BaseState[Any]):
     @property
     def takes_discount(self) -> bool:
         return True
+
+    def values(self, obs: Obs) -> jax.Array:
+        return predict(self, obs)
 
     def step_sizes(self) -> Any:
         """Those of each weight and question, for a learner that learns them."""

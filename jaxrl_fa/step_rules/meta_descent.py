@@ -14,8 +14,8 @@ from jaxrl_fa.step_rules.base import Step, StepRule
 from jaxrl_fa.transition import Memory
 from jaxrl_fa.vectors import Vector
 
-_MOST_BETA = 40.0
-"""e⁴⁰ is 2e17, so a step size neither overflows float32 nor reaches 0, from which it could not return."""
+_LEAST_BETA, _MOST_BETA = -80.0, 40.0
+"""Within these a step size stays finite in float32, and can be cut far enough for huge inputs."""
 
 
 class Tuning(NamedTuple):
@@ -153,4 +153,4 @@ def _zeros(params: Vector) -> jax.Array:
 
 def _moved(beta: jax.Array, change: jax.Array) -> jax.Array:
     """β + change, within its bounds. A change that is NaN, as 0 / 0 is, counts as none."""
-    return jnp.clip(beta + jnp.where(jnp.isnan(change), 0, change), -_MOST_BETA, _MOST_BETA)
+    return jnp.clip(beta + jnp.where(jnp.isnan(change), 0, change), _LEAST_BETA, _MOST_BETA)

@@ -18,6 +18,7 @@ from tests.support import (
     assert_close,
     configure,
     fields,
+    force_accelerator_loop,
     random_steps,
     scan,
     stack,
@@ -124,6 +125,8 @@ def test_a_horde_learns_from_a_log_with_its_own_learner():
     assert_close(fa.fit(horde, config, logged).params, np.array(BY_HAND)[:, 1:3], 1e-3)
     with pytest.raises(fa.InputError, match="probability"):
         fa.fit(horde, config, data)
+    with pytest.raises(fa.InputError, match="unknown action"):
+        fa.fit(horde, config.replace(questions=fa.Question(policy=2)), logged)
     with pytest.raises(fa.InputError, match="learner="):
         horde.Config(each, ON_THE_LINE)
 
@@ -145,6 +148,7 @@ def test_under_jit_an_unusable_transition_teaches_nothing():
         (fa.Question(lambda t: jnp.nan), "uniform", "cumulant is a NaN"),
         (fa.Question(policy=2), "uniform", "unknown action"),
         (fa.Question(policy=[0.5, 0.25, 0.25]), "uniform", "sum to 1"),
+        (fa.Question(policy=lambda obs: jnp.arange(2), count=2), "uniform", "vector of integers"),
         (fa.Question(policy=0), [0, 1], "never takes"),
         (fa.Question(policy=0), lambda key, obs: 1, "must give the probabilities"),
     ],
@@ -167,6 +171,7 @@ def test_answers_are_not_compared_with_another_hordes():
         (lambda: problem.value_error(state), "for a horde"),
         (lambda: problem.answers(fa.Question(lambda t: 1, 1, policy=0)), "may never end"),
         (lambda: horde.Config(sarsa.Config(TABLE), ON_THE_LINE), "prediction learner"),
+        (lambda: fa.Question(policy=lambda key, obs: 0), "observation alone"),
         (lambda: horde.predict(state, 7), "out of range"),
     ]:
         with pytest.raises(fa.InputError, match=message):
@@ -176,9 +181,20 @@ def test_answers_are_not_compared_with_another_hordes():
 def test_saved_answers_are_refused_for_a_question_that_has_been_edited(tmp_path):
     def asking(which):
         each = td0.Config(fa.Linear(fa.features.Identity()), step_rule=fa.step_rules.Autostep())
-        return horde.Config(each, fa.Question(lambda t: t.next_obs[which]))
+        return horde.Config(each, fa.Question(lambda t: t.ratio * t.reward ** (1 + which)))
 
     sweep(horde, asking(0), "Tracking", steps=2, out=tmp_path)
     assert fa.load_state(tmp_path, horde, asking(0), "Tracking").step_sizes().shape == (20, 1)
     with pytest.raises(fa.InputError, match="redefined"):
         fa.load_state(tmp_path, horde, asking(1), "Tracking")
+
+
+@pytest.mark.parametrize("name", ["td-lambda", "n-step-td", "monte-carlo", "replay-td"])
+def test_the_loop_for_accelerators_gives_the_same_answers(name, monkeypatch):
+    config = horde.Config(configure(LEARNERS[name], TABLE, max_episode_steps=64), ON_THE_LINE)
+    options = {"policy": "uniform", "steps": 60, "points": 2, "seeds": 2}
+    options["measure"] = {"weights": lambda state: state.params}
+    expected = sweep(horde, config, LINE, **options).weights.values
+    force_accelerator_loop(monkeypatch.setattr)
+    assert_close(sweep(horde, config, LINE, **options).weights.values, expected)
+    assert expected.any()

@@ -11,7 +11,7 @@ from jaxrl_fa.step_rules import IDBD, Autostep, ObGD, Step
 from tests import oracles
 from tests.learners.comparing import pair, weights
 from tests.learners.test_parts import OWN_STEPS, configure, learn
-from tests.support import LEARNERS, assert_close, random_steps, start, sweep
+from tests.support import LEARNERS, assert_close, random_steps, start, step, sweep
 
 STEPS = random_steps(60)
 RULES = {
@@ -148,3 +148,10 @@ def test_the_conditioning_stream_keeps_its_intervals():
     remembered = jax.device_get(fa.collect("TraceConditioning", jax.random.key(0), 100_000)).obs
     assert np.array_equal(remembered[:, 0, :4].any(1), data.obs[:, 0])
     assert remembered[:, 2:, 0].mean(0) == pytest.approx(0.1 / np.arange(1, 11), rel=0.1)
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1e7, 1e12])
+def test_autostep_from_a_huge_step_size_lands_on_its_target(scale):
+    state = start(td0, td0.Config(LINEAR, step_size=1e6, step_rule=Autostep()), [scale])
+    state = td0.update(state, step([scale], 3.0, [scale], "terminated"))
+    assert td0.predict(state, [scale]) == pytest.approx(3, abs=1e-3)

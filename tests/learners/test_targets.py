@@ -9,8 +9,11 @@ from jaxrl_fa.prediction import td0
 from tests.learners.by_hand import IDENTITY, table, weights_after
 from tests.support import (
     KEY,
+    LEARNERS,
     PLAIN,
     assert_close,
+    feed,
+    start,
     step,
 )
 
@@ -125,3 +128,11 @@ def test_one_flag_is_the_last_steps():
         3.5,
         5,
     ]
+
+
+@pytest.mark.parametrize("name", ["stream-q", "qrc"])
+def test_a_reward_that_an_afterstate_knows_is_no_surprise(name):
+    known = fa.Afterstates(table(0, 0), lambda s, a: (a, 10.0 - 8 * a), num_actions=2)
+    steps = [step(0, 10.0 - 8 * a, 0, "terminated", action=a) for a in (0, 1, 0, 1)]
+    learner = LEARNERS[name]
+    assert not feed(learner, start(learner, learner.Config(known), 0, 2), steps).params.any()

@@ -76,7 +76,7 @@ class TraceConditioning(Env[ConditioningState]):
     """The trace-conditioning stream of Rafiee et al. (2022). The reward is the US.
 
     A trial begins with a conditioned stimulus (CS) of 4 steps. After a gap, an unconditioned one
-    (US) lasts for 2. Distractors last for 4, and number k begins once in 10k steps on average.
+    (US) lasts for 2. Distractors last for 4, and number k begins once in 10·k steps on average.
     The paper's γ is 1 − 1 / the mean `interval`.
 
     Args:

@@ -9,7 +9,7 @@ from jaxrl_fa import protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
-from jaxrl_fa.questions import BAD_POLICY, Questions
+from jaxrl_fa.questions import Questions
 from jaxrl_fa.runner.loop.memory import observer_of
 from jaxrl_fa.transition import PROBABILITY, Obs, Transition
 
@@ -68,8 +68,7 @@ class Behaviour:
 
     def for_questions(self, config: Any, t: Transition) -> tuple[Transition, dict[str, jax.Array]]:
         """The transition with b(A|S) if a horde's questions need it, and what can be wrong there."""
-        asked = getattr(config, "asked", None)
-        if not isinstance(asked, Questions) or not (has_policy := asked.have("policy")).any():
+        if (asked := off_policy_questions(config)) is None:
             return t, {}
         if self.acting is None or self.acting.probabilities is None:
             raise checks.InputError(
@@ -77,14 +76,8 @@ class Behaviour:
                 "probabilities of discrete actions, as a function of the observation alone"
             )
         b = self.acting.probabilities(t.obs)
-        pi = jax.vmap(asked.chances, (None, 0))(t.obs, jnp.arange(len(b)))
-        faults: dict[str, Any] = {
-            BAD_POLICY: (has_policy & ~(abs(pi.sum(0) - 1) < 1e-4)).any(),
-            "the behaviour never takes an action that a question's policy takes": (
-                has_policy & (pi > 0) & (b == 0)[:, None]
-            ).any(),
-        }
-        return t.replace(extras={**(t.extras or {}), PROBABILITY: b[t.action.astype(int)]}), faults
+        extras = {**(t.extras or {}), PROBABILITY: b[t.action.astype(int)]}
+        return t.replace(extras=extras), asked.policy_faults(t.obs, b > 0)
 
     def _probabilities(self, obs: Obs) -> dict[str, jax.Array]:
         return {
@@ -92,3 +85,9 @@ class Behaviour:
             for p in (self.target, self.acting)
             if p and p.probabilities
         }
+
+
+def off_policy_questions(config: Any) -> Questions | None:
+    """A horde's questions, if any has a policy of its own."""
+    asked = getattr(config, "asked", None)
+    return asked if isinstance(asked, Questions) and asked.have("policy").any() else None

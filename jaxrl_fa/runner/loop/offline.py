@@ -15,7 +15,7 @@ from jaxrl_fa._config import checks
 from jaxrl_fa.envs.adapters.log import Log
 from jaxrl_fa.envs.policy import PolicyLike, fixed_policy
 from jaxrl_fa.learner import reading
-from jaxrl_fa.runner.loop.behaviour import Behaviour
+from jaxrl_fa.runner.loop.behaviour import Behaviour, off_policy_questions
 from jaxrl_fa.runner.loop.run import Experiment, Findings, Keys, Run, counted, each_env
 from jaxrl_fa.transition import PROBABILITY, Obs, Transition, as_arrays
 
@@ -121,5 +121,7 @@ class OverLog(Experiment):
         if self.behaviour.acting is not None:
             transition, found = self.behaviour.for_questions(config, transition)
             faults |= found
+        elif (asked := off_policy_questions(config)) and self.env.num_actions:
+            faults |= asked.policy_faults(logged.obs, jnp.ones(self.env.num_actions, bool))
         transition = reading.with_kept_extras(config, transition)
         return transition, self.findings(state, t, transition, faults)

@@ -4,6 +4,7 @@ A probe is its values for made-up weights at a few made-up observations. Unlike 
 program, it is the same in other versions of JAX and on other devices, to within rounding.
 """
 
+import collections
 import functools
 import math
 from collections.abc import Iterable
@@ -64,38 +65,41 @@ def probe(learner: Learner[C, S], config: C, env: Env) -> list[float]:
     approximator = state.config.approximator
     params = jax.eval_shape(lambda obs: approximator.init(key, obs, state.num_actions), obs)
 
-    def probe_at(obs: Any) -> jax.Array:
+    def probe_at(obs: Any, number: jax.Array) -> jax.Array:
         values = approximator.values(jax.tree.map(_made_up_weights, params), obs)
-        parts = [values, *_signals(getattr(state.config, "asked", None), obs)]
+        parts = [values, *_signals(getattr(state.config, "asked", None), obs, number)]
         return jnp.stack(
             [(jnp.where(jnp.isfinite(x), x, 0) * _made_up_weights(x)).sum() for x in parts]
         )
 
     # NumPy never changes the stream of a RandomState.
     observations = jax.tree.map(functools.partial(_made_up_inputs, np.random.RandomState(0)), obs)
+    numbers = np.arange(len(_SCALES))
     with jax.default_matmul_precision("highest"):
-        traced = jax.jit(jax.vmap(probe_at)).trace(observations)
+        traced = jax.jit(jax.vmap(probe_at)).trace(observations, numbers)
         if jaxprs.callbacks(traced.jaxpr.jaxpr):  # it might raise at such observations
             return []
-        return np.nan_to_num(traced.lower().compile()(observations)).ravel().tolist()
+        return np.nan_to_num(traced.lower().compile()(observations, numbers)).ravel().tolist()
 
 
-def _signals(asked: Questions | None, obs: Any) -> list[jax.Array]:
-    """What a horde's questions make of a made-up step from `obs`."""
+def _signals(asked: Questions | None, obs: Any, number: jax.Array) -> list[jax.Array]:
+    """What a horde's questions make of a made-up step from `obs`, which differs with its number."""
     if asked is None:
         return []
-    no, next_obs = jnp.zeros((), bool), jax.tree.map(lambda x: jnp.flip(x + x), obs)
+    amount = 3 * jnp.cos(number)
     t = Transition(
         obs=obs,
-        action=jnp.int32(0),
-        reward=jnp.ones(()),
-        next_obs=next_obs,
-        terminated=no,
-        truncated=no,
+        action=number % 3,
+        reward=amount,
+        next_obs=jax.tree.map(lambda x: jnp.flip(x + x), obs),
+        terminated=number % 4 == 0,
+        truncated=number % 5 == 0,
+        ratio=abs(amount),
+        extras=collections.defaultdict(lambda: amount),
     )
     try:
         return [asked.cumulants(t), asked.discounts(t, 1), asked.chances(obs, t.action)]
-    except (TypeError, IndexError):  # they read extras or a continuous action, which it lacks
+    except (TypeError, ValueError, IndexError):  # they read an action or extras of another shape
         return []
 
 
