@@ -46,6 +46,7 @@ def test_train_saves_and_never_overwrites_other_results(run, tmp_path):
 @pytest.mark.parametrize(
     "name", [name for name in LEARNERS if not learners.preset_of(LEARNERS[name]).is_deep]
 )
+@pytest.mark.slow
 def test_every_learner_learns_at_its_default_settings(name, run):
     """The three deep learners take longer, and are in test_textbook.py."""
     assert run(f"train {name} --seeds 2 --steps 50000 --points 10 --out run")[0] == 0
@@ -59,6 +60,7 @@ def test_every_learner_learns_at_its_default_settings(name, run):
 
 
 @pytest.mark.parametrize("env", [name for name in fa.envs.names() if "MNIST" not in name])
+@pytest.mark.slow
 def test_every_environment_has_defaults(env):
     learner, env = LEARNERS["q-learning"], fa.envs.make(env)
     config = fa.presets.config(learner, env)

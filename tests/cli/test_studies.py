@@ -11,6 +11,8 @@ from jaxrl_fa.cli import study_file
 from jaxrl_fa.runner.planning.fields import describe
 from tests.cli.test_cli import run as run
 
+pytestmark = pytest.mark.slow
+
 STUDY = """\
 # λ
 seeds = 2

@@ -19,6 +19,8 @@ from jaxrl_fa.control import pqn, sarsa
 from jaxrl_fa.prediction import lstd, td0
 from tests.support import KEY, assert_close, sweep
 
+pytestmark = pytest.mark.slow
+
 
 @struct.dataclass
 class Place(environment.EnvState):

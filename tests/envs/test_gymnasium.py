@@ -17,6 +17,8 @@ from jaxrl_fa.envs.hosted.pool import POOL
 from tests.envs.gym_tasks import Dials, Walk
 from tests.support import KEY
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def workers():

@@ -23,6 +23,8 @@ from jaxrl_fa.control import dqn, pqn, q_learning, stream_q
 from jaxrl_fa.presets import step_sizes
 from tests.support import KEY, assert_close
 
+pytestmark = pytest.mark.slow
+
 CLASSIC = "Craftax-Classic-Symbolic-v1"
 
 

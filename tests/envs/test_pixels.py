@@ -17,6 +17,8 @@ from jaxrl_fa.envs.adapters import atari, emulator
 from jaxrl_fa.envs.base import Outcome
 from tests.support import KEY, assert_close, sweep
 
+pytestmark = pytest.mark.slow
+
 GAMES = {
     "Asterix": "asterix",
     "Breakout": "breakout",

@@ -26,6 +26,7 @@ def test_the_distribution_is_what_is_visited(short_walk):
 
 
 @pytest.mark.parametrize("lam", [0, 0.8, 1])
+@pytest.mark.slow
 def test_the_fixed_point_is_lstds(short_walk, lam):
     config = lstd.Config(fa.Linear(GROUPS), gamma=1, lam=lam)
     measure = {"w": lambda state: state.params}

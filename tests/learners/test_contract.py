@@ -83,6 +83,7 @@ def types(state):
 
 
 @every_case
+@pytest.mark.slow
 def test_eager_jit_vmap_and_scan_agree_and_compile_once(name, kind):
     learner, first, steps = prepare(name, APPROXIMATORS[kind])
     _, other, other_steps = prepare(name, APPROXIMATORS[kind], seed=1, gamma=0.5, step_size=0.003)

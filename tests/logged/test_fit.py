@@ -27,6 +27,8 @@ from tests.support import (
     sweep,
 )
 
+pytestmark = pytest.mark.slow
+
 TABLE, LINEAR = fa.Linear(fa.features.OneHot(9)), fa.Linear(fa.features.Identity())
 DATA = stack(random_steps(40, ends=["", "", "terminated", "", "", "", "", "truncated"] * 5))
 

@@ -24,6 +24,8 @@ from tests.support import (
     sweep,
 )
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = {"w": lambda state: jnp.concatenate([w.ravel() for w in jax.tree.leaves(state.params)])}
 CAR = sarsa_lambda.Config(car_tiles(), gamma=1, epsilon=0.01, step_size=1 / 16, trace="replacing")
 

@@ -21,6 +21,8 @@ from jaxrl_fa.prediction import monte_carlo
 from tests.envs.gym_tasks import Clock, Faulty, Walk
 from tests.support import force_accelerator_loop, sweep
 
+pytestmark = pytest.mark.slow
+
 TILES = fa.Linear(fa.features.Subset(fa.features.TileCoding([-5, 0], [5, 10]), [0, 1]))
 CONFIG = sarsa_lambda.Config(TILES, step_size=0.01)
 WEIGHTS = {"w": lambda state: state.params}

@@ -18,6 +18,8 @@ from jaxrl_fa.runner.planning import cgroups, devices, placement
 from jaxrl_fa.runner.storage import archive, rows
 from tests.support import assert_close, sweep
 
+pytestmark = pytest.mark.slow
+
 WALK = td0, td0.Config(fa.Linear(fa.features.OneHot(19)), step_size=0.1), "RandomWalk19"
 WEIGHTS = {"w": lambda state: state.params}
 

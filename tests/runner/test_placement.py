@@ -13,6 +13,8 @@ from jaxrl_fa.runner.planning.devices import Workers
 from jaxrl_fa.runner.planning.plan import Plan
 from tests.support import car_tiles, sweep
 
+pytestmark = pytest.mark.slow
+
 TILES = sarsa, sarsa.Config(car_tiles()), "MountainCar-v0"
 WEIGHTS = {"w": lambda state: state.params}
 CPU = jax.devices("cpu")[0]

@@ -15,6 +15,8 @@ from tests.runner import worker
 from tests.runner.test_grids import TD, WEIGHT, Wage, wages
 from tests.support import LEARNERS, fields, sweep
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_run_goes_on_from_its_own_setting_on_a_changed_task(tmp_path):
     wages(

@@ -14,6 +14,8 @@ from jaxrl_fa.runner.storage import blueprints
 from tests.runner.test_grids import Wage
 from tests.support import CONTROL, LEARNERS, sweep
 
+pytestmark = pytest.mark.slow
+
 KEY = jax.random.key(0)
 
 

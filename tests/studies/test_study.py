@@ -20,6 +20,8 @@ from jaxrl_fa.prediction import td0, td_lambda
 from jaxrl_fa.runner.execution import wave
 from tests.runner import worker
 
+pytestmark = pytest.mark.slow
+
 
 class Levers(fa.envs.Env):
     """One step, in which the second lever pays about `prize` and the first about 0."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnax.environments import spaces
 from numpy.typing import ArrayLike
 
 from jaxrl_fa._config import checks
@@ -31,7 +32,7 @@ class Tracking(Env[TrackingState]):
         scale: a factor on what is observed, or one for each input. Rewards stay as they are.
     """
 
-    num_actions, is_continuing = 1, True
+    num_actions, action_space, is_continuing = 1, spaces.Discrete(1), True
 
     def __init__(
         self, inputs: int = 20, relevant: int = 5, period: int = 20, scale: ArrayLike = 1.0
@@ -88,7 +89,7 @@ class TraceConditioning(Env[ConditioningState]):
             began, which gives a linear learner the memory that it needs.
     """
 
-    num_actions, is_continuing = 1, True
+    num_actions, action_space, is_continuing = 1, spaces.Discrete(1), True
 
     def __init__(
         self,
