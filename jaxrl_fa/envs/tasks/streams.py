@@ -44,6 +44,7 @@ class Tracking(Env[TrackingState]):
             raise checks.InputError(f"scale needs one number or {self.inputs}, not {len(scales)}")
         self.scale = scales if len(scales) > 1 else scales[0]
         self.protocol = dict(vars(self))
+        self.bounds = np.full(self.inputs, -np.inf), np.full(self.inputs, np.inf)
 
     def reset(self, key: jax.Array) -> tuple[TrackingState, jax.Array]:
         sign_key, input_key = randomness.split(key)
@@ -104,6 +105,8 @@ class TraceConditioning(Env[ConditioningState]):
         self.protocol = dict(vars(self))
         self._lengths = np.array([4, 2] + [4] * self.distractors)
         self._long_ago = max(self.memory, 4)
+        size = len(self._lengths) * max(self.memory, 1)
+        self.bounds = np.zeros(size), np.ones(size)
 
     def reset(self, key: jax.Array) -> tuple[ConditioningState, jax.Array]:
         ages = jnp.full(len(self._lengths), self._long_ago, jnp.int32)
