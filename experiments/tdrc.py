@@ -53,4 +53,7 @@ fa.analysis.plot_curves(each, "root_pbe", ax=axes[3], band=None).set(
 )
 for name, sweep in each.items():
     print(f"{name} on Baird: last root PBE {sweep.root_pbe.isel(step=-1).mean():.3g}")
+config = gradient_td.Config(star, step_size=2**-7, method="tdrc")
+state = fa.train(gradient_td, config, "Baird", steps=size(2_000_000, 1), **baird.POLICIES)
+print(f"TDRC on Baird: root VE after 2M steps {baird.PROBLEM.value_error(state):.2g}")
 save()

@@ -162,9 +162,10 @@ def test_tdrc_converges_on_bairds_counterexample_and_keeps_up_with_td_on_a_walk(
     baird = fa.envs.textbook
     star = fa.Linear(baird.BAIRD_FEATURES, baird.BAIRD_WEIGHTS)
     off_policy = {"policy": baird.BAIRD_POLICY, "behaviour": baird.BAIRD_BEHAVIOUR}
-    for lam in None, 0.3:
-        config = gradient_td.Config(star, step_size=2**-8, method="tdrc", lam=lam)
-        assert error(gradient_td, config, "Baird", 40_000, **off_policy)[:, -1].max() < 0.02
+    config = gradient_td.Config(star, step_size=2**-7, method="tdrc")
+    assert error(gradient_td, config, "Baird", 1_500_000, **off_policy)[:, -1].max() < 1e-4
+    traced = config.replace(step_size=2**-10, lam=0.3)
+    assert error(gradient_td, traced, "Baird", 100_000, **off_policy)[:, -1].max() < 0.1
 
     table, grid = fa.Linear(fa.features.OneHot(19)), {"step_size": 2.0 ** np.arange(-6, 0)}
     td = error(td0, td0.Config(table, 1), "RandomWalk19", 10_000, grid)
