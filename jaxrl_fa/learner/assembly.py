@@ -23,6 +23,7 @@ class ForPrediction(Generic[S]):
         update: the rule, under `update_rule`.
         init: gives the first state; by default a `State`, which holds only the weights.
         predict: by default, the approximator's values.
+        Config: the class of its config, which presets, study files and the command line need.
 
     Examples:
         >>> import jax, jaxrl_fa as fa
@@ -40,6 +41,7 @@ class ForPrediction(Generic[S]):
     update: Callable[[S, Transition], S]
     init: Callable[..., S] = State.create  # type: ignore[assignment]
     predict: Callable[[S, Obs], jax.Array] = interface.predict  # type: ignore[assignment]
+    Config: type | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):

@@ -18,7 +18,7 @@ from jaxrl_fa.presets.environments import (
     Fields,
     look_up,
 )
-from jaxrl_fa.protocols import C, Learner, S
+from jaxrl_fa.protocols import C, Learner, S, name_of
 from jaxrl_fa.schedules import Linear
 
 
@@ -138,7 +138,8 @@ def config_class(learner: Learner[C, S]) -> type[Config]:
     if not (isinstance(kind, type) and issubclass(kind, Config)):
         raise checks.InputError(
             "presets need a learner, such as jaxrl_fa.control.dqn, with a Config class that extends "
-            f"fa.learner.Config, but {getattr(learner, '__name__', learner)!r} has none"
+            f"fa.learner.Config, but {name_of(learner)!r} has none; for a rule of your own, write "
+            "fa.learner.ForControl(name, update, Config=Config)"
         )
     return kind
 

@@ -97,3 +97,16 @@ def test_a_config_keeps_the_checks_of_all_its_bases(name):
     )
     with pytest.raises(fa.InputError, match="only for linear approximators"):
         type("Config", bases, {})(fa.Neural(fa.networks.MLP()))
+
+
+def test_a_rule_that_names_its_config_has_presets():
+    class Config(fa.learner.GradientConfig):
+        mix: float = 0.5
+
+    rule = fa.learner.update_rule(lambda state, _: state)
+    mine = fa.learner.ForPrediction("mine", rule, Config=Config)
+    assert fa.presets.config(mine, "RandomWalk19", mix=1) == Config(
+        fa.Linear(fa.features.OneHot(19)), gamma=1, step_size=0.03, mix=1
+    )
+    with pytest.raises(fa.InputError, match="Config=Config"):
+        fa.presets.config(fa.learner.ForPrediction("mine", rule), "RandomWalk19")
