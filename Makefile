@@ -16,7 +16,7 @@ demo: $(VENV)/.library
 QUICKLY = JAX_DISABLE_MOST_OPTIMIZATIONS=1 \
   XLA_FLAGS="$$XLA_FLAGS --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
 
-QUICK_TESTS = tests/features tests/replay tests/learners/test_oracles.py tests/learners/test_traces.py \
+QUICK_TESTS = tests/features tests/replay tests/learners/test_targets.py tests/learners/test_traces.py \
   tests/analysis/test_analysis.py tests/runner/test_evaluation.py tests/envs/test_subclass.py
 
 quick: $(VENV)/.test
