@@ -18,6 +18,7 @@ from jaxrl_fa._xla.indexing import (
     take,
     totals_by_index,
     weighted_sum,
+    weighted_sum_in_row,
 )
 from jaxrl_fa._xla.masking import in_place, map_in_place, map_last, only_if, select
 from jaxrl_fa._xla.ordering import after, finished, stored
@@ -56,6 +57,7 @@ __all__ = [
     "take",
     "totals_by_index",
     "weighted_sum",
+    "weighted_sum_in_row",
     "when",
     "with_reciprocals",
 ]

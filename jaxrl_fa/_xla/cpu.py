@@ -17,7 +17,7 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
 
 from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
-from jaxrl_fa._xla.jaxprs import equations
+from jaxrl_fa._xla.jaxprs import equations, inner
 from jaxrl_fa._xla.ordering import LARGE, after
 from jaxrl_fa._xla.target import target
 
@@ -57,8 +57,11 @@ def options(fused: bool, keep_barriers: bool, round_as_vmap: bool) -> dict[str, 
     Args:
         round_as_vmap: give a run the same bits with and without `vmap`.
     """
-    if fused:  # calls to the YNNPACK library cannot be part of a kernel
-        return {"xla_cpu_experimental_ynn_fusion_type": ""}
+    if fused:
+        return {
+            "xla_cpu_experimental_ynn_fusion_type": "",  # a kernel cannot call the YNNPACK library
+            "xla_cpu_copy_insertion_use_region_analysis": True,  # which leaves fewer copies
+        }
     # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
     chosen = {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
     # XLA would give a sum to YNNPACK once the whole batch of runs is large.
@@ -92,7 +95,10 @@ def sum_in_order(x: jax.Array) -> jax.Array:
 
 def can_keep_barriers(jaxpr: core.Jaxpr) -> bool:
     """XLA makes a kernel of any loop over under 1 kB, and aborts if a barrier is left in it."""
-    return not any(map(_may_be_small_barrier, equations(jaxpr, "cpu")))
+    is_safe = any(map(_is_large_product, jaxpr.eqns)) or not any(
+        map(_may_be_small_barrier, jaxpr.eqns)
+    )
+    return is_safe and all(can_keep_barriers(each) for x in jaxpr.eqns for each in inner(x, "cpu"))
 
 
 def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,6 +130,11 @@ def _fits(equation: Any) -> bool:
         )
         return is_matrix_by_vector or multiplications <= _SMALL_PRODUCT
     return name in _KNOWN
+
+
+def _is_large_product(equation: Any) -> bool:
+    sizes = (x.aval.size for x in (*equation.invars, *equation.outvars))
+    return equation.primitive.name == "dot_general" and max(sizes) >= LARGE
 
 
 def _may_be_small_barrier(equation: Any) -> bool:

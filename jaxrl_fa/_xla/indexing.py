@@ -30,8 +30,8 @@ def take(array: jax.Array, indices: jax.Array) -> jax.Array:
         rows = array.shape[1] * jnp.arange(len(array), dtype=jnp.int32)
         return take(array.reshape(-1), jnp.add.outer(rows, indices))
     if array.ndim == 1:
-        return _by_rows(get)(array, indices)
-    return get(array, (..., indices))
+        return _by_rows(get)(array, _unsigned(indices))
+    return get(array, (..., _unsigned(indices)))
 
 
 def pick(array: jax.Array, index: jax.Array) -> jax.Array:
@@ -43,6 +43,17 @@ def weighted_sum(array: jax.Array, indices: jax.Array, weights: jax.Array) -> ja
     """Σᵢ weights[i] · array[..., indices[i]]."""
     indices, weights = _at_least_two(indices, weights)
     return (take(array, indices) * weights).sum(-1)
+
+
+def weighted_sum_in_row(
+    array: jax.Array, row: jax.Array, indices: jax.Array, weights: jax.Array
+) -> jax.Array:
+    """Σᵢ weights[i] · array[row, indices[i]]."""
+    if not target.value.cpu_loop:
+        return weighted_sum(array.reshape(-1), row * array.shape[1] + indices, weights)
+    # Within a kernel, a CPU would divide each flat index to find its row again.
+    indices, weights = _at_least_two(indices, weights)
+    return (get(array, (_unsigned(row), _unsigned(indices))) * weights).sum()
 
 
 def put(array: jax.Array, index: Any, values: jax.Array) -> jax.Array:
@@ -167,6 +178,11 @@ def _by_rows(access: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
         return jnp.moveaxis(access(jnp.moveaxis(array, 0, -1), indices, *rows), -1, 0), True
 
     return mapped
+
+
+def _unsigned(indices: jax.Array) -> jax.Array:
+    """XLA keeps every index in range. These need no test against 0."""
+    return indices.astype(jnp.uint32) if target.value.cpu_loop else indices
 
 
 def _unravel(indices: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, ...]:

@@ -17,15 +17,18 @@ def equations(jaxpr: core.Jaxpr, platform: str) -> Iterator[core.JaxprEqn]:
     """Every operation that a platform would run, those inside loops and calls included."""
     for equation in jaxpr.eqns:
         yield equation
-        for called in _inner(equation, platform):
+        for called in inner(equation, platform):
             yield from equations(called, platform)
 
 
-def _inner(equation: core.JaxprEqn, platform: str) -> list[core.Jaxpr]:
-    inner = list(core.jaxprs_in_params(equation.params))
+def inner(equation: core.JaxprEqn, platform: str) -> list[core.Jaxpr]:
+    """The programs that an operation would run on a platform."""
+    called = list(core.jaxprs_in_params(equation.params))
     if platforms := equation.params.get("branches_platforms"):
-        return [next(j for j, on in zip(inner, platforms, strict=True) if not on or platform in on)]
-    return inner
+        return [
+            next(j for j, on in zip(called, platforms, strict=True) if not on or platform in on)
+        ]
+    return called
 
 
 def callbacks(jaxpr: core.Jaxpr) -> tuple[Any, ...]:
@@ -81,7 +84,7 @@ def numbers_computed(jaxpr: core.Jaxpr) -> int:
     return sum(
         getattr(result.aval, "size", 0)
         for equation in equations(jaxpr, "cuda")
-        if not equation.primitive.name.startswith(_IN_PLACE) and not _inner(equation, "cuda")
+        if not equation.primitive.name.startswith(_IN_PLACE) and not inner(equation, "cuda")
         for result in equation.outvars
     )
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa import vectors
 from jaxrl_fa._config import checks, eager
 from jaxrl_fa._config.settings import constant
@@ -47,10 +48,11 @@ class OverFeatures(Approximator):
         return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
 
     def value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
-        x = self.gradient(params, obs, action)  # if sparse, it leaves the other actions unread
-        return (
-            vectors.dot(params, x) if isinstance(x, Sparse) else super().value(params, obs, action)
-        )
+        x = self._x_for(params, obs)
+        if action is None or not isinstance(x, Sparse):
+            return super().value(params, obs, action)
+        row = jnp.clip(action, 0, len(params) - 1)  # the other actions' weights stay unread
+        return xla.weighted_sum_in_row(params, row, x.indices, x.values * (row == action))
 
     def batch_value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
         return jax.vmap(self.value, (None, 0, 0))(params, obs, action)

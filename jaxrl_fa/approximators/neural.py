@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa.approximators import noise, noisy_layers
 from jaxrl_fa.approximators.base import Approximator
@@ -164,10 +165,14 @@ class Neural(Approximator):
     def _head(self, params: Vector, hidden: jax.Array) -> jax.Array:
         if self.head:
             head = noise.plain(params)["head"]
-            outputs = hidden @ head["kernel"].T + head["bias"]
+            outputs = _times(hidden, head["kernel"].T) + head["bias"]
         else:
             outputs = hidden[..., 0] if hidden.shape[-1] == 1 else hidden
         return dueling_values(outputs, axis=-1) if self.dueling else outputs
+
+
+def _times(hidden: jax.Array, kernel: jax.Array) -> jax.Array:
+    return xla.matmul(hidden, kernel) if hidden.ndim == kernel.ndim == 2 else hidden @ kernel
 
 
 def dueling_values(outputs: jax.Array, axis: int) -> jax.Array:
