@@ -42,6 +42,9 @@ _SMALL_PRODUCT = 2048
 
 _PRODUCTS_ONLY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
 
+RUN_ONCE = {"xla_backend_optimization_level": 1}
+"""Options for code that takes longer to compile than to run, such as that for the first weights."""
+
 LEAST_MAPPED_RUNS = 2
 """XLA unrolls a `lax.map` over one run, and may then round differently."""
 

@@ -257,4 +257,4 @@ def compile_for(
     program = plan.programs[0][0]
     runs = placement.wave_size(program, plan.runs, plan.workers)
     layout = placement.layout(program, runs, plan.workers)
-    return code_for(program, layout).advance_on(plan.workers.devices[0])
+    return code_for(program, layout).advance_on(plan.workers.devices[0]).result()

@@ -97,12 +97,12 @@ class Wave:
             end = min(first + used, len(self.rows))
             index = np.arange(first, first + size) if size > 1 else np.int64(first)
             device = self._workers[number % len(self._workers)]
+            compiling = self._code.advance_on(device)
             part = jax.tree.map(operator.itemgetter(np.minimum(index, end - 1)), columns)
             with POOL.sharing_among(simulators.places(number, len(firsts))):
                 run = build(*jax.device_put((*part, index >= end), device, may_alias=False))
                 leaves = jax.block_until_ready(jax.tree.leaves(run))
-            advance = self._code.advance_on(device)
-            self._blocks.append(_Block(self.rows[first:end], advance, leaves))
+            self._blocks.append(_Block(self.rows[first:end], compiling.result(), leaves))
 
     def _without_padded_simulators(self, run: Run, is_padding: jax.Array) -> Run:
         if not self._hosted:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -36,10 +37,13 @@ class Layout(NamedTuple):
 
 
 class Code(NamedTuple):
-    """`start(numbers, seeds, saved, is_padding)` gives a block, which `advance_on(device)` moves."""
+    """`start(numbers, seeds, saved, is_padding)` gives a block, which `advance_on(device)` moves.
+
+    The latter compiles in the background, so that `start` can meanwhile.
+    """
 
     start: Callable[..., list[jax.Array]]
-    advance_on: Callable[[Any], jax.stages.Compiled]
+    advance_on: Callable[[Any], Future[jax.stages.Compiled]]
 
 
 def code_for(program: Program, layout: Layout) -> Code:
@@ -98,8 +102,8 @@ def _code(key: _Key) -> Code:
         return jax.tree.leaves(runs), jax.tree.leaves(log)
 
     @functools.cache
-    def advance_on(device: Any) -> jax.stages.Compiled:
-        # Compiling here, and not at a worker's first call, keeps the caller's thread-local settings.
+    def advance_on(device: Any) -> Future[jax.stages.Compiled]:
+        # Tracing here, and not at a worker's first call, keeps the caller's thread-local settings.
         def placed(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
             sharding = jax.sharding.SingleDeviceSharding(device)
             return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding)
@@ -116,6 +120,8 @@ def _code(key: _Key) -> Code:
             options = cpu.options(layout.fused, keep_barriers, layout.may_vmap)
         elif device.platform == "gpu":
             options = gpu.options(isinstance(driver, InStretches) and driver.unroll > 1)
-        return jax.jit(safe(advance), donate_argnums=0).lower(block, goal).compile(options)
+        lowered = jax.jit(safe(advance), donate_argnums=0).lower(block, goal)
+        return ThreadPoolExecutor(1).submit(lowered.compile, options)
 
-    return Code(jax.jit(safe(start)), advance_on)
+    options = None if layout.in_stretches else cpu.RUN_ONCE
+    return Code(jax.jit(safe(start), compiler_options=options), advance_on)

@@ -104,7 +104,7 @@ def wave_size(program: Program, runs: int, workers: Workers) -> int:
     while True:
         size = math.ceil(runs / waves)  # equal waves share one compiled program
         block = layout(program, size, workers)
-        needed = memory_needed(code_for(program, block).advance_on(workers.devices[0]))
+        needed = memory_needed(code_for(program, block).advance_on(workers.devices[0]).result())
         if needed <= room or block.runs == 1:
             return size
         waves = math.ceil(waves * needed / room)
