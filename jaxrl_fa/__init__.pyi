@@ -43,6 +43,7 @@ from .runner.storage.loading import load_state as load_state
 from .runner.sweep import compile_for as compile_for
 from .runner.sweep import sweep as sweep
 from .runner.sweep import train as train
+from .stepper import Stepper as Stepper
 from .studies.folder import load_study as load_study
 from .studies.running import study as study
 from .transition import MaskedObs as MaskedObs

@@ -12,6 +12,8 @@ from typing import Any, Self, dataclass_transform
 import jax
 from flax import struct
 
+from jaxrl_fa._config import checks
+
 OPTIONAL = {"optional": True}
 
 
@@ -65,3 +67,17 @@ class Node:
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def check_stable(function: str, before: Any, after: Any) -> None:
+    """Refuse a learner's function that changes the structure, shapes or types of its state."""
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
+        raise checks.InputError(f"{function} must return a state of the structure that init gives")
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
+    ):
+        if (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise checks.InputError(
+                f"{function} turns state{jax.tree_util.keystr(path)} from {old.dtype}{list(old.shape)} "
+                f"into {new.dtype}{list(new.shape)}; it must keep what init gives"
+            )

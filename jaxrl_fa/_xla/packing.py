@@ -14,6 +14,7 @@ import numpy as np
 import optax
 
 from jaxrl_fa._xla import jaxprs
+from jaxrl_fa._xla.bundles import fits_words, from_words, to_words
 from jaxrl_fa._xla.ordering import after
 from jaxrl_fa._xla.rewriting import in_fewer_kernels
 from jaxrl_fa._xla.target import target
@@ -49,13 +50,13 @@ class Packing(Generic[T]):
             {i for i, origin in enumerate(jaxprs.origins(jaxpr)) if origin != i} for jaxpr in traces
         ]
         self._packed = [
-            i for i in sorted(changing[0]) if leaves[i].size <= small and _fits_words(leaves[i])
+            i for i in sorted(changing[0]) if leaves[i].size <= small and fits_words(leaves[i])
         ]
         runs = target.value.accelerator_runs or 1
         if runs * sum(leaves[i].size for i in self._packed) > _MOST_TO_JOIN:
             self._packed = []
         self._others = set().union(*changing) - set(self._packed)
-        self._ends = np.cumsum([_to_words(leaves[i]).size for i in self._packed], dtype=int)
+        self._ends = np.cumsum([to_words(leaves[i]).size for i in self._packed], dtype=int)
         self.first = self._pack(leaves)
         self.turns = [functools.partial(self._take, turn) for turn in flat_turns]
 
@@ -63,8 +64,8 @@ class Packing(Generic[T]):
         """The value that `first`, or the result of a turn, stands for."""
         leaves = self._unpack(*carry)
         for i in self._packed:  # XLA gives a bare slice a kernel to itself, but merges arithmetic
-            words = after(carry[0][0].view(jnp.float32), _to_words(leaves[i]))
-            leaves[i] = _from_words(words, leaves[i])
+            words = after(carry[0][0].view(jnp.float32), to_words(leaves[i]))
+            leaves[i] = from_words(words, leaves[i])
         return jax.tree.unflatten(self._structure, leaves)
 
     def _flat(self, turn: Callable[..., T]) -> Any:
@@ -77,14 +78,14 @@ class Packing(Generic[T]):
         return self._pack(turn(self._unpack(*carry), *inputs))
 
     def _pack(self, leaves: list[Any]) -> tuple[Any, dict[int, Any]]:
-        words = [_to_words(leaves[i]) for i in self._packed]
+        words = [to_words(leaves[i]) for i in self._packed]
         return jnp.concatenate(words) if words else None, {i: leaves[i] for i in self._others}
 
     def _unpack(self, words: Any, others: dict[int, Any]) -> list[Any]:
         parts = zip(
             self._packed, jnp.split(words, self._ends[:-1]) if self._packed else [], strict=True
         )
-        now = others | {i: _from_words(part, self._leaves[i]) for i, part in parts}
+        now = others | {i: from_words(part, self._leaves[i]) for i, part in parts}
         return [now.get(i, leaf) for i, leaf in enumerate(self._leaves)]
 
 
@@ -109,23 +110,3 @@ def clip_by_norm(tree: T, most: Any) -> T:
     large = [leaf for leaf in leaves if leaf.size > longest]
     norm = optax.tree.norm([jnp.concatenate(small), *large] if small else large)
     return optax.tree.scale(jnp.minimum(1, most / norm), tree)
-
-
-def _is_key(leaf: jax.Array) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _fits_words(leaf: jax.Array) -> bool:
-    return _is_key(leaf) or leaf.dtype in (jnp.float32, jnp.int32, jnp.uint32, bool)
-
-
-def _to_words(leaf: jax.Array) -> jax.Array:
-    if _is_key(leaf):
-        return jax.random.key_data(leaf).reshape(-1)
-    return (leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf.view(jnp.uint32)).reshape(-1)
-
-
-def _from_words(words: jax.Array, like: Any) -> jax.Array:
-    if _is_key(like):
-        return jax.random.wrap_key_data(words.reshape(*like.shape, -1), dtype=like.dtype)
-    return (words != 0 if like.dtype == bool else words.view(like.dtype)).reshape(like.shape)

@@ -86,8 +86,8 @@ class Rollouts:
         self._env, self._policy, self._starts = unlimited, target, (env_states, visits.obs)
         self._keys, self._step_limit = jax.random.split(play_key, (rollouts, states)), step_limit
 
-        player = playing.Player(lambda _, key, obs: target.sample(key, obs), target.faults)
-        play = jax.vmap(functools.partial(self._play, player, gamma=self.gamma))
+        self._player = playing.Player(lambda _, key, obs: target.sample(key, obs), target.faults)
+        play = jax.vmap(functools.partial(self._play, self._player, gamma=self.gamma))
         self.observations = jax.device_get(visits.obs)
         self.values, error = self._average(jax.jit(play))
         self.standard_error = float(error)
@@ -148,9 +148,7 @@ class Rollouts:
     def _player_of(self, asked: Questions, index: jax.Array) -> playing.Player:
         """The policy of one of the questions."""
         if not asked.have("policy").any():
-            return playing.Player(
-                lambda _, key, obs: self._policy.sample(key, obs), self._policy.faults
-            )
+            return self._player
         has_own, actions = (
             jnp.asarray(asked.have("policy"))[index],
             jnp.arange(self._env.num_actions),
@@ -163,7 +161,7 @@ class Rollouts:
             return jnp.where(has_own, policies.sample(key, own(obs)), self._policy.sample(key, obs))
 
         def faults(obs: Obs, action: jax.Array) -> playing.Faults:
-            is_unsound = has_own & ~(abs(own(obs).sum() - 1) < 1e-4)
+            is_unsound = asked.policy_faults(obs, jnp.ones(len(actions), bool))[BAD_POLICY]
             return self._policy.faults(obs, action) | {
                 f"{BAD_POLICY} of {self._env.name}": is_unsound
             }

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import get_opaque_trace_state
 
 from jaxrl_fa import _xla as xla
 from jaxrl_fa import policies, vectors
@@ -41,23 +43,56 @@ def _any(faults: Faults) -> jax.Array:
     return functools.reduce(operator.or_, map(jnp.any, faults.values()), jnp.zeros((), bool))
 
 
-@jax.tree_util.register_static
-class _Names(tuple[str, ...]):
-    """Those of some faults. Their flags leave compiled code as one array, since each output costs time."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Flags:
+    """Some faults, to leave compiled code as one array, since each output costs time."""
+
+    found: Any
+    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, faults: Faults) -> "Flags":
+        return cls(jnp.array([jnp.any(x) for x in faults.values()], bool), tuple(faults))
+
+    def raise_any(self, given: Any) -> None:
+        """Refuse what was given if it has one of the faults."""
+        if self.names and any(found := self.found.tolist()):
+            raise checks.InputError(f"{self.names[found.index(True)]}; got {given}")
+
+
+_noted: contextvars.ContextVar[tuple[Any, Faults] | None] = contextvars.ContextVar(
+    "noted", default=None
+)
+
+
+@contextlib.contextmanager
+def noting_faults() -> Iterator[Faults]:
+    """While tracing, collect the faults that a `raising` function would raise if it could."""
+    faults: Faults = {}
+    token = _noted.set((get_opaque_trace_state(), faults))
+    try:
+        yield faults
+    finally:
+        _noted.reset(token)
 
 
 def raising(function: Callable[..., tuple[T, Faults]]) -> Callable[..., T]:
     """`function`, compiled for concrete values, with its faults raised."""
 
     @eager.compiled
-    def compiled(*args: Any) -> tuple[T, tuple[_Names, jax.Array]]:
-        result, faults = function(*args)
-        return result, (_Names(faults), jnp.array([jnp.any(x) for x in faults.values()], bool))
+    def compiled(*args: Any) -> tuple[T, Flags]:
+        with noting_faults():  # those of the calls inside it are its own affair
+            result, faults = function(*args)
+        return result, Flags.of(faults)
 
     def call(state: BaseState, *inputs: Any) -> T:
-        result, (names, found) = compiled(state, *map(for_jax, inputs))
-        if names and not isinstance(found, jax.core.Tracer) and any(flags := found.tolist()):
-            raise checks.InputError(f"{names[flags.index(True)]}; got {inputs[-1]}")
+        result, flags = compiled(state, *map(for_jax, inputs))
+        if not isinstance(flags.found, jax.core.Tracer):
+            flags.raise_any(inputs[-1])
+        elif (noted := _noted.get()) and noted[0] == get_opaque_trace_state():
+            for name, found in zip(flags.names, flags.found, strict=True):
+                noted[1][name] = noted[1].get(name, False) | found
         return result
 
     return call

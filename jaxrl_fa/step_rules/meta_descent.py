@@ -69,10 +69,11 @@ class IDBD(_MetaDescent):
         return Tuning(beta=_zeros(params), h=_zeros(params))
 
     def update(self, memory: Memory, params: Vector, step: Step) -> tuple[Memory, Vector]:
-        seen = Active.of(step.gradient)
+        seen, traced = Active.of(step.gradient), Active.of(step.trace)
         (beta, h, _), x, delta = seen.read(memory), seen.x, step.error
         beta = _moved(beta, jnp.clip(self.meta_step_size * delta * x * h, -2, 2))
-        return _step_along(memory._replace(beta=seen.write(memory.beta, beta)), params, step)
+        memory = memory._replace(beta=seen.write(memory.beta, beta))
+        return _step_along(memory, params, step, seen, traced)
 
 
 class Autostep(_MetaDescent):
@@ -113,7 +114,7 @@ class Autostep(_MetaDescent):
         (beta, h, v), x, delta = seen.read(memory), seen.x, step.error
 
         def rates(beta: jax.Array) -> jax.Array:
-            return step.step_size * jnp.exp(beta) * abs(_overlap(step))
+            return step.step_size * jnp.exp(beta) * abs(_overlap(seen, traced))
 
         g = delta * x * h
         v = jnp.maximum(abs(g), v + rates(beta) / self.horizon * (abs(g) - v))
@@ -125,25 +126,27 @@ class Autostep(_MetaDescent):
         overshoot = jnp.maximum(seen.total(rates(seen.read(betas))), 1)
         cut = jnp.where(traced.x != 0, -jnp.log(overshoot), 0)
         betas = traced.write(betas, _moved(traced.read(betas), cut))
-        return _step_along(Tuning(betas, memory.h, normalisers), params, step)
+        return _step_along(Tuning(betas, memory.h, normalisers), params, step, seen, traced)
 
 
-def _step_along(memory: Tuning, params: Vector, step: Step) -> tuple[Tuning, Vector]:
-    """The memory and the weights after w ← w + α δ z."""
-    seen, traced = Active.of(step.gradient), Active.of(step.trace)
+def _step_along(
+    memory: Tuning, params: Vector, step: Step, seen: Active, traced: Active
+) -> tuple[Tuning, Vector]:
+    """The memory and the weights after w ← w + α δ z, given the weights that x and z have."""
 
     def alpha(active: Active) -> jax.Array:
         return step.step_size * jnp.exp(active.read(memory.beta))
 
-    h = seen.write(memory.h, seen.read(memory.h) * jnp.maximum(1 - alpha(seen) * _overlap(step), 0))
+    h = seen.write(
+        memory.h, seen.read(memory.h) * jnp.maximum(1 - alpha(seen) * _overlap(seen, traced), 0)
+    )
     change = alpha(traced) * step.error * traced.x
     h = traced.write(h, traced.read(h) + change)
     return memory._replace(h=h), vectors.add(params, traced.vector(change))
 
 
-def _overlap(step: Step) -> jax.Array:
+def _overlap(seen: Active, traced: Active) -> jax.Array:
     """xᵢzᵢ, for each weight that the gradient has. A trace that is sparse is the gradient itself."""
-    seen, traced = Active.of(step.gradient), Active.of(step.trace)
     return seen.x * (seen.read(traced.x) if traced.indices is None else traced.x)
 
 

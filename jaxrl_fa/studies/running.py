@@ -3,31 +3,24 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from jaxrl_fa import presets, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.analysis import selection, tasks, tuning
 from jaxrl_fa.analysis.study import Scoring, Study
-from jaxrl_fa.envs.adapters.log import Log
 from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.envs.hosted.pool import POOL
 from jaxrl_fa.envs.policy import PolicyLike
-from jaxrl_fa.runner.evaluation import greedy_return
 from jaxrl_fa.runner.execution.job import Job, warn_about
 from jaxrl_fa.runner.execution.progress import Show, bar
 from jaxrl_fa.runner.execution.team import together
-from jaxrl_fa.runner.planning import fields
-from jaxrl_fa.runner.planning.budget import Budget
 from jaxrl_fa.runner.planning.devices import DeviceLike
-from jaxrl_fa.runner.planning.grid import SETTING, Grid, GridLike
-from jaxrl_fa.runner.planning.plan import Plan, read_seeds, source_for
-from jaxrl_fa.runner.storage.table import Table
+from jaxrl_fa.runner.planning.grid import SETTING, GridLike
+from jaxrl_fa.runner.planning.plan import read_seeds
 from jaxrl_fa.runner.sweep import STEP_LIMIT
-from jaxrl_fa.studies import entries
+from jaxrl_fa.studies import entries, planning
 from jaxrl_fa.studies.entries import Entries, PerEnv
 from jaxrl_fa.studies.folder import Key, StudyFolder
 
@@ -104,36 +97,25 @@ def study(
     if checkpoint_seconds is not None:
         checkpoint_seconds = checks.non_negative("checkpoint_seconds", checkpoint_seconds)
 
+    planner = planning.Planner(
+        steps=steps,
+        episodes=episodes,
+        epochs=epochs,
+        points=points,
+        step_limit=step_limit,
+        measure=measure,
+        greedy_episodes=greedy_episodes,
+        track=track,
+        policy=policy,
+        behaviour=behaviour,
+        device=device,
+    )
     with contextlib.ExitStack() as claims, together() as team, POOL.in_use():
         given, made = entries.read_learners(learners), entries.read_envs(envs)
         scoring = _scoring(Scoring(variable, last, minimize, bounds), made)
         if folder:
             folder.refuse_other_files()
         team.gather(np.zeros(1))  # no process writes until all have looked
-
-        def plan(key: Key, entry: entries.Entry, seeds: np.ndarray) -> Plan:
-            env = made[key[1]]
-            source = source_for(entry.learner, entry.config, env)
-            length = entries.on(env, steps), entries.on(env, episodes), epochs
-            arguments = {
-                "measure": entries.on(env, measure),
-                "policy": policy,
-                "behaviour": behaviour,
-            }
-            if greedy_episodes is not None:
-                greedy = greedy_return(entry.learner, episodes=greedy_episodes)
-                arguments["measure"] = {**(arguments["measure"] or {}), "greedy_return": greedy}
-            return Plan(
-                entry.learner,
-                entry.config,
-                source,
-                seeds=seeds,
-                budget=Budget.over(source, *length, points, step_limit),
-                grid=entry.grid,
-                track=track,
-                device=device,
-                **_with_value_error(entry, env, arguments),
-            )
 
         first, tried = {}, {}
         for key in ((learner, env) for learner in given for env in made):
@@ -142,13 +124,12 @@ def study(
                 tried[key] = entries.entry(
                     given[key[0]], env, entries.on(env, grid), entries.on(env, steps)
                 )
-                first[key] = Job(
-                    plan(key, tried[key], seeds), folder.of_sweep(key) if folder else None, team
-                )
-                if len(first[key].plan.settings) > 1 and fresh.size:
-                    _check_can_rank(first[key].plan, scoring)
+                plan = planner.plan(tried[key], env, seeds)
+                first[key] = Job(plan, folder.of_sweep(key) if folder else None, team)
+                if len(plan.settings) > 1 and fresh.size:
+                    planning.check_can_rank(plan, scoring)
         for label, env in made.items():
-            _check_all_used(
+            planning.check_all_used(
                 entries.on(env, grid), [x for key, x in tried.items() if key[1] == label]
             )
 
@@ -164,7 +145,7 @@ def study(
                 settings = first[key].plan.grid
                 path = folder.of_rerun(key, settings.labels(index)) if folder else None
                 alone = tried[key]._replace(grid=settings.only(index))
-                second.append((key, Job(plan(key, alone, fresh), path, team)))
+                second.append((key, Job(planner.plan(alone, made[key[1]], fresh), path, team)))
             stages.run([(f"{' on '.join(key)}, fresh seeds", job) for key, job in second], 1)
 
         reruns: dict[Key, list[xr.Dataset]] = {}
@@ -234,32 +215,6 @@ def _scoring(given: Scoring, envs: Mapping[str, Env]) -> Scoring:
     return Scoring(
         given.variable, checks.positive_fraction("last", given.last), minimize, bounds or None
     )
-
-
-def _with_value_error(entry: entries.Entry, env: Env, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Prediction is ranked by its error, which is known for one discount in one environment."""
-    is_prediction = not protocols.is_controller(entry.learner) and not isinstance(env, Log)
-    if not is_prediction or arguments["measure"] is not None:
-        return arguments
-    grid = Grid(entry.config, entry.grid, env)
-    gamma = getattr(entry.config, "gamma", None)
-    if gamma is None or any(grid.env_options) or "gamma" in entries.names_in(entry.grid):
-        return arguments
-    return presets.prediction_arguments(env, gamma, arguments["policy"], arguments["behaviour"])
-
-
-def _check_can_rank(plan: Plan, scoring: Scoring) -> None:
-    """Score results that are still empty, to learn now if the real ones could not be."""
-    coordinates = {"seed": plan.seeds[:1], plan.budget.axis: plan.budget.positions}
-    empty = Table(coordinates, plan.point).dataset(plan.attrs())
-    selection.direction(tasks.score(empty, scoring), scoring.minimize)
-
-
-def _check_all_used(shared: GridLike | None, tried: list[entries.Entry]) -> None:
-    known = {path for entry in tried for path in fields.paths(entry.config)}
-    used = set().union(*(entries.names_in(entry.grid) for entry in tried))
-    if unused := entries.names_in(shared) - known - used:
-        raise checks.unknown("field", min(unused), sorted(known))
 
 
 def _winners(study: Study) -> list[tuple[Key, int]]:

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxrl_fa._config import checks
+from jaxrl_fa._config.pytrees import check_stable
 from jaxrl_fa._xla import jaxprs
 from jaxrl_fa.learner.config import batch_shape_of
-from jaxrl_fa.runner.loop.learners import check_stable
 from jaxrl_fa.transition import Obs, Transition
 
 Observe = Callable[[Any, Transition], Any]

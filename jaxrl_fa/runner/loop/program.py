@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_fa._config import checks
+from jaxrl_fa._config.pytrees import check_stable
 from jaxrl_fa._xla import cpu, jaxprs, lapack
 from jaxrl_fa._xla.masking import only_if
 from jaxrl_fa._xla.ordering import scaling_last
@@ -17,7 +18,6 @@ from jaxrl_fa.envs.hosted.env import HostedEnv
 from jaxrl_fa.learner import ReplayState
 from jaxrl_fa.runner.loop import carrying
 from jaxrl_fa.runner.loop.drivers import InStretches
-from jaxrl_fa.runner.loop.learners import check_stable
 from jaxrl_fa.runner.loop.run import Experiment, Run, Setting
 
 _LOG_BYTES = 2**20

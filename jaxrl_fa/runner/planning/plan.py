@@ -1,5 +1,6 @@
 """A sweep's arguments, checked and traced, before anything is compiled."""
 
+import functools
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
@@ -195,7 +196,6 @@ class Plan:
 
     def attrs(self) -> dict[str, Any]:
         """What results record about how they were made. netCDF holds text, so dicts are JSON."""
-        packages = ("jaxrl_fa", "jax", "flax", "optax", "gymnax")
         control = "offline" if isinstance(self.env, Log) else "control"
         return {
             "jaxrl_fa_format": FORMAT,
@@ -205,8 +205,14 @@ class Plan:
             "config": json.dumps(describe(self.config)),
             "protocol": json.dumps(describe(self.env.protocol)),
             "backend": str(self.workers),
-            "versions": json.dumps({name: version(name) for name in packages}),
+            "versions": _versions(),
         }
+
+
+@functools.cache
+def _versions() -> str:
+    packages = "jaxrl_fa", "jax", "flax", "optax", "gymnax"
+    return json.dumps({name: version(name) for name in packages})
 
 
 def source_for(learner: Learner[C, S], config: C, env: EnvLike) -> Env:
