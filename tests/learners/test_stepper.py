@@ -103,11 +103,18 @@ def test_a_bad_transition_is_refused_and_nothing_is_lost(fault, message):
 
 def test_a_bad_observation_is_refused_and_the_update_before_it_is_kept():
     agent = fa.Stepper(q_learning, table(), KEY)
-    for obs in 7, 2**32, np.int64(2**32), {"a": 0, "b": 1}:
+    for obs in 7, 2**32, np.int64(2**32):
         agent.update(step())
-        with pytest.raises((fa.InputError, AttributeError)):
+        with pytest.raises(fa.InputError, match="out of range"):
             agent.act(obs)
-    assert agent.predict(0).tolist() == [0, 3.75]
+    assert agent.predict(0).tolist() == [0, 3.5]
+
+    config, x = td0.Config(fa.Linear(fa.features.Identity()), step_size=1), np.ones(1)
+    agent = fa.Stepper(td0, td0.init(config, KEY, x))
+    agent.update(step(obs=x, next_obs=x))
+    with pytest.raises(fa.InputError, match="2 features"):
+        agent.predict(np.ones(2))
+    assert agent.predict(x) == 4
 
 
 def test_float64_stays_whole():
