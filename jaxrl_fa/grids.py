@@ -11,7 +11,7 @@ from jaxrl_fa._config import checks
 
 __all__ = ["Distribution", "random"]
 
-_MOST_SETTINGS = 100_000
+MAX_SETTINGS = 100_000
 _MOST_REPEATS = 1000
 
 
@@ -49,7 +49,7 @@ def random(
         >>> len(grid), list(grid[0]), all(1e-3 < each["step_size"] < 1 for each in grid)
         (8, ['step_size', 'lam'], True)
     """
-    count, seed = checks.whole("count", count, 1, _MOST_SETTINGS), checks.whole("seed", seed)
+    count, seed = checks.whole("count", count, 1, MAX_SETTINGS), checks.whole("seed", seed)
     if not fields:
         raise checks.InputError("give at least one field to draw, as in lam=[0, 0.9]")
     sources = {name: _source(name, given) for name, given in fields.items()}

@@ -53,7 +53,7 @@ class Stepper(Generic[C, S]):
 
     def __init__(self, learner: Learner[C, S], state: S, key: jax.Array | None = None) -> None:
         stream = None if key is None else randomness.split(key)[1]
-        first = Bundle.of(jax.tree.map(jnp.array, _Held(state, stream, np.uint32(0))))
+        first = Bundle.of(jax.tree.map(jnp.array, _Held(state, stream, jnp.uint32(0))))
         self._learner, self._has_key = learner, key is not None
         self._arrays = first.words, first.others
         self._bundled = functools.partial(Bundle, structure=first.structure, forms=first.forms)
@@ -157,4 +157,4 @@ def _copied(tree: Any) -> Any:
             arrays[i] = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
             if array.dtype.kind != "f" and arrays[i].tolist() != array.tolist():
                 for_jax(array)  # which refuses it
-    return structure.unflatten(arrays)
+    return jax.tree.unflatten(structure, arrays)

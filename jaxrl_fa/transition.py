@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa._config.pytrees import Node, optional
 
 Obs = Any
@@ -106,8 +106,7 @@ def _join_lists(tree: Any) -> Any:
         return all(nested) and (shapes == {()} or (type(node) is list and len(shapes) == 1))
 
     def join(node: Any) -> Any:
-        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(node))
-        return jnp.array(node) if traced else np.array(node)
+        return jnp.array(node) if eager.is_traced(node) else np.array(node)
 
     return jax.tree.map(lambda x: join(x) if is_array(x) else x, tree, is_leaf=is_array)
 

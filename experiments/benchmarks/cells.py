@@ -13,6 +13,8 @@ import timing
 import jaxrl_fa as fa
 from jaxrl_fa import _catalogue as catalogue
 from jaxrl_fa.control import dqn, sarsa, sarsa_lambda
+from jaxrl_fa.prediction import horde
+from jaxrl_fa.presets import descendants
 from jaxrl_fa.runner.planning import devices
 
 SECONDS = 0.4
@@ -46,13 +48,22 @@ def sweep_rate(learner, config, env, runs, **options):
     return runs * rate_of(lambda steps: sweep(steps=steps, **options), period)
 
 
-def own_loop_rates(learner, config, env, runs):
-    """A user's `jit(vmap(scan(update)))` and `jit(update)`, on transitions made beforehand."""
+def logged(env):
     data = jax.device_get(fa.collect(env, jax.random.key(0), TRAJECTORY * 16))
-    data = data.replace(next_action=np.roll(data.action, -1))
+    return data.replace(next_action=np.roll(data.action, -1), ratio=np.ones_like(data.reward))
+
+
+def first_state(learner, config, env, key, obs):
+    actions = {"num_actions": env.num_actions} if hasattr(learner, "act") else {}
+    return learner.init(config, key, obs, **actions)
+
+
+def scan_rate(learner, config, env, runs):
+    """A user's `jit(vmap(scan(update)))`, on transitions made beforehand."""
+    data = logged(env)
     rows = (np.arange(runs)[:, None] * 61 + np.arange(TRAJECTORY)) % len(data.reward)
     trajectories = jax.tree.map(lambda column: jnp.asarray(column[rows]), data)
-    init = functools.partial(learner.init, config, obs=data.obs[0], num_actions=env.num_actions)
+    init = functools.partial(first_state, learner, config, env, obs=data.obs[0])
 
     def learn(state, trajectory, steps):
         def scan(_, state):
@@ -60,21 +71,35 @@ def own_loop_rates(learner, config, env, runs):
 
         return jax.lax.fori_loop(0, steps // TRAJECTORY, scan, state)
 
-    def rate(state, advance, unit=1):
-        held = [state]  # each call donates the state that the last one returned
-        return rate_of(lambda n: held.append(jax.block_until_ready(advance(held.pop(), n))), unit)
+    def advance(steps):  # each call donates the states that the last one returned
+        held.append(jax.block_until_ready(scanned(held.pop(), trajectories, steps)))
 
     scanned = jax.jit(jax.vmap(learn, (0, 0, None)), donate_argnums=0)
-    states = jax.jit(jax.vmap(init))(jax.random.split(jax.random.key(0), runs))
-    rates = {"scan": runs * rate(states, lambda s, n: scanned(s, trajectories, n), TRAJECTORY)}
-    if runs == 1:
-        update, first = (
-            jax.jit(learner.update, donate_argnums=0),
-            jax.tree.map(lambda x: x[0], data),
-        )
-        state = jax.jit(init)(jax.random.key(0))
-        rates["stepwise"] = rate(state, lambda s, n: functools.reduce(update, [first] * n, s))
-    return rates
+    held = [jax.jit(jax.vmap(init))(jax.random.split(jax.random.key(0), runs))]
+    return runs * rate_of(advance, TRAJECTORY)
+
+
+def python_loop_rates(learner, config, env):
+    """The two loops of docs/own_loop.md, without an environment. Prediction predicts in place of acting."""
+    data, key, acts = logged(env), jax.random.key(0), hasattr(learner, "act")
+    step = jax.tree.map(lambda x: x[0] if x.ndim > 1 else x[0].item(), data)
+    state = jax.jit(lambda: first_state(learner, config, env, key, step.obs))()
+    agent, update = fa.Stepper(learner, state, key), jax.jit(learner.update, donate_argnums=0)
+
+    def by_functions(steps):
+        nonlocal state
+        for _ in range(steps):
+            np.asarray(
+                learner.act(state, key, step.obs) if acts else learner.predict(state, step.obs)
+            )
+            state = update(state, step)
+
+    def by_stepper(steps):
+        for _ in range(steps):
+            agent.act(step.obs) if acts else agent.predict(step.obs)
+            agent.update(step)
+
+    return {"functions": rate_of(by_functions, 2), "stepper": rate_of(by_stepper, 2)}
 
 
 @functools.cache
@@ -136,7 +161,7 @@ def sizes():
         config = learner.Config(approximator, step_size=1e-7, **extra)
         figures = {"sweep": sweep_rate(learner, config, env, runs)}
         if timing.cores() == 1 or jax.default_backend() != "cpu":  # a user's loop gets one core
-            figures |= own_loop_rates(learner, config, env, runs)
+            figures["scan"] = scan_rate(learner, config, env, runs)
             figures["floor"] = floor_rate(learner, config, env)
         return figures
 
@@ -149,9 +174,51 @@ def sizes():
             )
 
 
+def ways():
+    """The learners' parts and the newer learners, through each way in."""
+    acrobot, puddle = fa.envs.make("Acrobot-v1"), fa.envs.make("PuddleWorld")
+    eager, rules = {"learning_starts": 0, "replay_capacity": 10_000}, fa.step_rules
+    alone = {"num_envs": 1, "rollout_steps": TRAJECTORY, "minibatches": 1}
+    cells = {
+        "SARSA": ("sarsa", puddle, {}),
+        "Softmax": ("sarsa", puddle, {"exploration": fa.policies.Softmax()}),
+        "IDBD": ("td0", puddle, {"step_rule": rules.IDBD(1e-8)}),
+        "Autostep": ("td-lambda", puddle, {"step_rule": rules.Autostep()}),
+        "ObGD": ("td-lambda", puddle, {"step_rule": rules.ObGD()}),
+        "SwiftTD": ("swift-td", puddle, {}),
+        "TDRC": ("gradient-td", puddle, {"method": "tdrc"}),
+        "horde of 100": ("td0", puddle, {}),
+        "DQN": ("dqn", acrobot, eager),
+        **{name: ("dqn", acrobot, eager | {"preset": name}) for name in descendants.OF_DQN},
+        "Munchausen": ("munchausen", acrobot, eager),
+        "Rainbow": ("rainbow", acrobot, eager),
+        "recurrent PQN": ("recurrent-pqn", acrobot, alone),
+        "QRC": ("qrc", acrobot, {}),
+    }
+
+    def measure(title, name, env, settings):
+        learner, data = catalogue.learner(name), logged(env)
+        config = fa.presets.config(learner, env, **settings)
+        if "horde" in title:
+            questions = fa.Question(discount=np.linspace(0, 0.99, 100))
+            learner, config = horde, horde.Config(config, questions)
+        policy, rows = None if hasattr(learner, "act") else "uniform", len(data.reward)
+        return {
+            "one": sweep_rate(learner, config, env, 1, policy=policy),
+            "many": sweep_rate(learner, config, env, 64, policy=policy),
+            "fit": rate_of(lambda n: fa.fit(learner, config, data, epochs=n // rows), rows),
+            "scan": scan_rate(learner, config, env, 1),
+            **python_loop_rates(learner, config, env),
+        }
+
+    for title, cell in cells.items():
+        yield title, functools.partial(measure, title, *cell)
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("error", ".* runs diverged")  # they stop early, and would look fast
-    part, words, found = {"learners": learners, "sizes": sizes}[sys.argv[1]], sys.argv[2:], {}
+    part = {"learners": learners, "sizes": sizes, "ways": ways}[sys.argv[1]]
+    words, found = sys.argv[2:], {}
     for label, measure in part():
         if not words or any(word in label for word in words):
             found[label] = measure()

@@ -1,6 +1,6 @@
 """Every learner and every way in, on tasks that nothing was tuned on. It runs on any backend.
 
-Name parts as arguments to run only those: learners, sizes, start.
+Name parts as arguments to run only those: learners, sizes, ways, start.
 """
 
 import functools
@@ -27,6 +27,8 @@ COMMANDS = [
     "train sarsa-lambda --env MountainCar-v0 --seeds 100 --episodes 50",
     "train sarsa --env CartPole-v1 --approximator fourier --seeds 16 --steps 10000",
     "train dqn --env Acrobot-v1 --seeds 16 --steps 2000",
+    "train rainbow --env Asterix-MinAtar --seeds 2 --steps 100",
+    "train qrc --env gymnasium/Acrobot-v1 --seeds 4 --steps 1000",
 ]
 
 
@@ -57,7 +59,7 @@ def sizes():
     columns = (
         "Learner, Approximator, Runs, Sweep, All cores / one, Floor time / ours, Own scan / sweep"
     )
-    timing.print_header(*columns.split(", "), "Step by step")
+    timing.print_header(*columns.split(", "))
     for label, cell in pinned.items():
         timing.print_row(
             label,
@@ -65,8 +67,15 @@ def sizes():
             f"{whole[label]['sweep'] / cell['sweep']:.1f}",
             f"{cell['sweep'] / cell['floor']:.2f}",
             f"{cell['scan'] / cell['sweep']:.2f}",
-            timing.rate(cell["stepwise"]) if "stepwise" in cell else "",
         )
+
+
+def ways():
+    timing.print_header(
+        "", "Sweep of 1", "Sweep of 64", "`fit`", "Own scan", "Functions", "`Stepper`"
+    )
+    for label, cell in timing.spawn("cells.py", "ways")["cells"].items():
+        timing.print_row(label, *map(timing.rate, cell.values()))
 
 
 def start():
@@ -83,6 +92,6 @@ def start():
             timing.print_row(f"`{command}`", *(f"{timing.seconds(run)[0]:.1f}" for _ in range(2)))
 
 
-for part in learners, sizes, start:
+for part in learners, sizes, ways, start:
     if part.__name__ in sys.argv or not sys.argv[1:]:
         part()

@@ -63,7 +63,8 @@ def _has_tracer(kinds: tuple[type, ...]) -> bool:
 
 def _form(leaf: Any) -> Hashable:
     """The shape and type, at a fraction of the cost of `jax.typeof`."""
-    if isinstance(leaf, np.ndarray):
+    is_key = not isinstance(getattr(leaf, "dtype", None), np.dtype | None)
+    if is_key or isinstance(leaf, np.ndarray):
         return leaf.shape, leaf.dtype
     return getattr(leaf, "aval", None)
 

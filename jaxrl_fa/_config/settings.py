@@ -98,8 +98,8 @@ class Settings:
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some fields changed."""
-        for name in changes.keys() - fields_of(type(self)).keys():
-            raise checks.unknown("field", name, fields_of(type(self)))
+        if unknown := changes.keys() - fields_of(type(self)).keys():
+            raise checks.unknown("field", min(unknown), fields_of(type(self)))
         return dataclasses.replace(self, **changes)
 
 

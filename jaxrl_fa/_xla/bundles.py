@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 _SMALL = 1024
-_WORD_TYPES = frozenset(map(np.dtype, (np.float32, np.int32, np.uint32, bool)))
+_WORD_TYPES: frozenset[np.dtype] = frozenset(map(np.dtype, (np.float32, np.int32, np.uint32, bool)))
 
 
 class _Form(NamedTuple):
@@ -42,7 +42,8 @@ class Bundle:
     def opened(self, on_host: bool = False) -> Any:
         """The pytree, of JAX's arrays, or `on_host` of NumPy's."""
         words = np.asarray(self.words) if on_host else self.words
-        others, leaves, end = map(np.asarray if on_host else jnp.asarray, self.others), [], 0
+        others = (np.asarray(x) if on_host else x for x in self.others)
+        leaves, end = [], 0
         for form in self.forms:
             start, end = end, end + (_count_words(form) if form else 0)
             leaves.append(from_words(words[start:end], form) if form else next(others))

@@ -5,8 +5,8 @@ import math
 import jax
 import jax.numpy as jnp
 
-# Of sin(πy) in y, to well below float32's rounding for |y| ≤ ½.
-_SERIES = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(7)]
+# Of sin(πy) in y, to within float32's rounding for |y| ≤ ½.
+_SERIES = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6)]
 
 
 def cos_pi(x: jax.Array) -> jax.Array:

@@ -20,7 +20,7 @@ from jaxrl_fa.envs.adapters.gym.env import GymEnv
 from jaxrl_fa.envs.adapters.gym.simulator import GymSimulator
 from jaxrl_fa.envs.base import Env
 from jaxrl_fa.envs.hosted.messages import SEED
-from jaxrl_fa.transition import MaskedObs, Obs
+from jaxrl_fa.transition import Obs, without_mask
 
 Draw = Callable[[Obs], ArrayLike]
 
@@ -86,7 +86,7 @@ class _Rendered:
         return self._render(self._simulator.step(action.item() if is_numbered else action)[0], obs)
 
     def _render(self, repeated: list[Any], obs: Obs) -> Any:
-        pairs = zip(repeated, jax.tree.leaves(_without_mask(obs)), strict=False)
+        pairs = zip(repeated, jax.tree.leaves(without_mask(obs)), strict=False)
         if not all(np.allclose(*pair, equal_nan=True) for pair in pairs):
             raise _refusal(self._name, "the same seed and actions do not repeat its episode")
         try:
@@ -115,7 +115,7 @@ def _of_task(env: Env) -> Camera:
 
 
 def _of_images(env: Env, why_no_other: str) -> Camera:
-    obs = _without_mask(jax.eval_shape(lambda: env.reset(jax.random.key(0))[1]))
+    obs = without_mask(jax.eval_shape(lambda: env.reset(jax.random.key(0))[1]))
     if getattr(obs, "ndim", None) != 3:
         shapes = jax.tree.map(lambda x: x.shape, obs)
         raise _refusal(
@@ -125,16 +125,12 @@ def _of_images(env: Env, why_no_other: str) -> Camera:
 
 
 def _image(obs: Obs) -> np.ndarray:
-    obs = _without_mask(obs)
+    obs = without_mask(obs)
     if obs.dtype == np.uint8:  # a colour picture, or a stack of grey frames
         return obs if obs.shape[-1] == 3 else np.dstack([obs[-1]] * 3)
     # A channel for each kind of object; the last one present is drawn.
     top = ((obs > 0) * np.arange(1, obs.shape[-1] + 1)).max(-1)
     return colormaps["tab10"]((top - 1) % 10, bytes=True)[..., :3] * (top > 0)[..., None]
-
-
-def _without_mask(obs: Obs) -> Obs:
-    return obs[0] if isinstance(obs, MaskedObs) else obs
 
 
 def _refusal(name: str, cause: str) -> checks.InputError:

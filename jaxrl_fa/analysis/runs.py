@@ -41,6 +41,13 @@ def failed(results: xr.Dataset) -> xr.DataArray:
     return results.diverged | results.get("unfinished", False)
 
 
+def num_envs(results: xr.Dataset) -> np.ndarray:
+    """Each value that the config's `num_envs` takes."""
+    config = json.loads(results.attrs.get("config", "{}"))
+    usual = config.get("num_envs", 1) if isinstance(config, dict) else 1
+    return np.ravel(results.coords.get("num_envs", usual))
+
+
 def has_fixed_policy(results: xr.Dataset) -> bool:
     """Whether the policy was fixed, so that the learner had no say in the rewards."""
     task = results.attrs.get("task") or results.attrs.get("learner", "").partition(".")[0]
@@ -123,13 +130,8 @@ def _last_episode_of_format_1(results: xr.Dataset, data: xr.DataArray) -> np.nda
     steps = data.step.values
     last = np.where(data.notnull().values, np.arange(len(steps)), 0).max(-1, keepdims=True)
     time_limit = json.loads(results.attrs.get("protocol", "{}")).get("max_steps") or 0
-    config = json.loads(results.attrs.get("config", "{}"))
-    num_envs = results.coords.get(
-        "num_envs", config.get("num_envs", 1) if isinstance(config, dict) else 1
-    )
-    patience = int(np.max(num_envs)) * max(
-        time_limit, float(results.episode_length.fillna(0).max())
-    )
+    longest = max(time_limit, float(results.episode_length.fillna(0).max()))
+    patience = num_envs(results).max() * longest
     known = (steps - steps[last] <= patience) & ~results.diverged.values[..., None]
     return np.where(known, np.take_along_axis(data.values, last, -1), np.nan)
 

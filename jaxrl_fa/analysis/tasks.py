@@ -1,6 +1,5 @@
 """A study by task. Each environment is one, or one for each setting of its options in the grid."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -116,11 +115,6 @@ def _check_comparable(task: str, rivals: Sequence[Candidates]) -> None:
     axes = [runs.time_axis(rival.rows) for rival in rivals]
     lengths = [int(rival.rows[axis][-1]) for rival, axis in zip(rivals, axes, strict=True)]
     # A budget is rounded up to whole steps of all of a run's environments.
-    if len(set(axes)) > 1 or np.ptp(lengths) >= max(_num_envs(rival.rows) for rival in rivals):
+    rounding = max(np.lcm.reduce(runs.num_envs(rival.rows)) for rival in rivals)
+    if len(set(axes)) > 1 or np.ptp(lengths) >= rounding:
         refuse("budgets", [rival.scores.attrs["budget"] for rival in rivals])
-
-
-def _num_envs(results: xr.Dataset) -> int:
-    config = json.loads(results.attrs.get("config", "{}"))
-    usual = config.get("num_envs", 1) if isinstance(config, dict) else 1
-    return int(np.lcm.reduce(np.ravel(results.coords.get("num_envs", usual))))

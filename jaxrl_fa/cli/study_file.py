@@ -44,8 +44,10 @@ def read(path: Path) -> dict[str, Any]:
         if key not in _KEYS:
             raise checks.unknown("key", key, _KEYS)
         _check_type(key, value, *_KEYS[key])
-    for key in {"learners", "envs"} - given.keys():
-        raise checks.InputError(f"{path} needs {key}; a key belongs to the last [table] above it")
+    if missing := {"learners", "envs"} - given.keys():
+        raise checks.InputError(
+            f"{path} needs {min(missing)}; a key belongs to the last [table] above it"
+        )
     if not given.get("out", "").isprintable():
         raise checks.InputError("out has a backslash, which TOML reads as an escape; write /")
 

@@ -107,7 +107,7 @@ class State(learner.State[Config]):
         return super().create(config, key, obs, num_actions, rollout=rollout, key=stream, **fields)
 
     def cut_episode(self) -> Self:
-        return self.replace(rollout=self.rollout.truncated())
+        return super().cut_episode().replace(rollout=self.rollout.truncated())
 
     def store_and_train(self, transition: Transition) -> Self:
         """Add a step to the rollout. Once that is whole, train on it and start another."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa.learner import BaseState
 from jaxrl_fa.prediction import horde
 from jaxrl_fa.transition import Obs, as_arrays
@@ -19,7 +19,7 @@ Estimate: TypeAlias = BaseState | ArrayLike
 def values_at(estimate: Estimate, observations: Obs, gamma: float) -> Any:
     """v̂ at some observations: NumPy float64 for a concrete estimate, and JAX for a traced one."""
     count = len(jax.tree.leaves(observations)[0])
-    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(estimate))
+    traced = eager.is_traced(estimate)
     if not isinstance(estimate, BaseState):
         if np.shape(estimate) != (count,):
             raise checks.InputError(

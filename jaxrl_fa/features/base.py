@@ -139,7 +139,8 @@ class BoxFeatures(Features):
         low, high = np.asarray(self.low), np.asarray(self.high)
         if len(low) != len(high) or not len(low):
             raise checks.InputError(f"low has {len(low)} dimensions and high has {len(high)}")
-        for i in np.flatnonzero(low >= high):
+        if (low >= high).any():
+            i = (low >= high).argmax()
             raise checks.InputError(
                 f"low must be below high, but dimension {i} has low {low[i]} and high {high[i]}"
             )

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_fa import _xla as xla
 from jaxrl_fa._config import checks
 from jaxrl_fa.features.base import BoxFeatures
 from jaxrl_fa.transition import Obs
@@ -97,21 +98,10 @@ class Fourier(_Series):
     def encode(self, obs: Obs) -> jax.Array:
         c = self.coefficients.astype(float)
         terms = (s * jnp.asarray(row) for s, row in zip(self.position(obs), c, strict=True))
-        x = _cos_pi(jnp.asarray(sum(terms)))
+        x = xla.cos_pi(jnp.asarray(sum(terms)))
         if self.scaled:
             return x * jnp.asarray(np.linalg.norm(c, axis=0).clip(min=1) ** -0.5)
         return x
-
-
-def _cos_pi(x: jax.Array) -> jax.Array:
-    """cos(πx). In float32 it is a polynomial, which CPUs vectorise while they do not `cos`."""
-    if x.dtype != jnp.float32:
-        return jnp.cos(jnp.pi * x)
-    y = 0.5 - jnp.abs(x - 2 * jnp.floor(x / 2 + 0.5))  # cos(πx) = sin(πy), with |y| ≤ ½
-    series = jnp.zeros_like(y)
-    for k in reversed(range(6)):
-        series = series * y**2 + (-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1)
-    return y * series
 
 
 class _Fields(BoxFeatures):

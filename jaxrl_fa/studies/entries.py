@@ -7,7 +7,7 @@ from jaxrl_fa import envs, presets, protocols
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env, EnvLike
 from jaxrl_fa.runner.planning import fields
-from jaxrl_fa.runner.planning.grid import ENV, GridLike
+from jaxrl_fa.runner.planning.grid import ENV, GridLike, is_list_of_settings
 
 PerEnv: TypeAlias = Callable[[Env], object]
 """A function that gives an argument's value for each environment."""
@@ -67,7 +67,7 @@ def entry(given: tuple[Any, ...], env: Env, shared: GridLike | None, steps: floa
     if own is not None or not is_list_of_settings(shared):
         return Entry(learner, config, shared if own is None else own)
     distinct: dict[str, dict[str, Any]] = {}
-    for setting in map(applicable, shared):  # type: ignore[arg-type]
+    for setting in map(applicable, shared):
         distinct.setdefault(repr(setting), setting)
     return Entry(learner, config, list(distinct.values()) if any(distinct.values()) else None)
 
@@ -79,14 +79,7 @@ def on(env: Env, argument: Any) -> Any:
 
 def names_in(grid: GridLike | None) -> set[str]:
     """The fields that a grid varies."""
-    return set().union(*grid) if is_list_of_settings(grid) else set(grid or ())  # type: ignore[arg-type,misc]
-
-
-def is_list_of_settings(grid: object) -> bool:
-    """Whether a grid is one."""
-    return (
-        isinstance(grid, list | tuple) and bool(grid) and all(isinstance(x, Mapping) for x in grid)
-    )
+    return set().union(*grid) if is_list_of_settings(grid) else set(grid or ())  # type: ignore[arg-type]
 
 
 def _labelled(argument: str, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from jaxrl_fa.analysis.settings import Values, as_rows, values_of
 from jaxrl_fa.analysis.study import Scoring, Study
 from jaxrl_fa.runner.planning import hosts
 from jaxrl_fa.runner.planning.plan import FORMAT
-from jaxrl_fa.runner.storage.folder import STUDY, check_format, read_results
+from jaxrl_fa.runner.storage.folder import STUDY, check_format, read_results, refuse_other_files
 
 Key = tuple[str, str]
 
@@ -38,15 +38,7 @@ class StudyFolder:
 
     def refuse_other_files(self) -> None:
         """A study goes in a folder of its own."""
-        if self.path.is_file():
-            raise checks.InputError(f"{self.path} is a file; out must be a folder")
-        others = sorted(
-            path.name for path in self.path.glob("*") if path.name != STUDY + files.PARTIAL
-        )
-        if others and STUDY not in others:
-            raise checks.InputError(
-                f"{self.path} holds other files ({', '.join(others[:3])}); use a new or empty folder"
-            )
+        refuse_other_files(self.path, STUDY)
 
     def begin(self) -> None:
         """Until `finish`, the sweeps in it need not go together."""

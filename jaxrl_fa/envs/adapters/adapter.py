@@ -12,7 +12,7 @@ import numpy as np
 from gymnax.environments import spaces
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa.envs.adapters import bounds, parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env, Outcome
 from jaxrl_fa.transition import Obs, as_arrays
@@ -119,7 +119,7 @@ class GymnaxEnv(Env):
         can_move = self.max_steps is not None and parameters.limit_field(self.params)
         if not can_move or wrappers.is_built_in(self.gymnax):
             return False
-        if probing.is_traced(self.params):
+        if eager.is_traced(self.params):
             return True
 
         def terminated(params: Any, key: jax.Array) -> jax.Array | bool:
@@ -143,7 +143,7 @@ class SelfResettingEnv(GymnaxEnv):
 
     def __init__(self, env: Any, params: Any, options: dict[str, Any]) -> None:
         super().__init__(env, params, options)
-        if not wrappers.is_built_in(env) and not probing.is_traced(params):
+        if not wrappers.is_built_in(env) and not eager.is_traced(params):
             self._check_successors()
 
     def restart(self, key: jax.Array, state: Any) -> tuple[Any, Obs]:

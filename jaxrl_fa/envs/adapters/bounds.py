@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from gymnax.environments import bsuite, classic_control, misc, spaces
 
+from jaxrl_fa._config import eager
 from jaxrl_fa.envs.adapters import parameters, probing, wrappers
 from jaxrl_fa.envs.base import Env
 
@@ -20,7 +21,7 @@ _MOST_NUMBERS_PLAYED = 10**7
 def usable(adapted: Env, env: Any, params: Any) -> Bounds | None:
     """The box that observations lie in, or None if there is none or they are seen to leave it."""
     *outer, base = wrappers.layers(env)
-    usual, is_traced = getattr(env, "default_params", None), probing.is_traced(params)
+    usual, is_traced = getattr(env, "default_params", None), eager.is_traced(params)
     bounds = declared(env, params) if outer else _of_base(env, params)
     if outer and _is_same_box(bounds, declared(base, params)):
         inside = _of_base(base, params)
@@ -43,6 +44,11 @@ def declared(env: Any, params: Any) -> Bounds | None:
         return None
     if not isinstance(space, spaces.Box):
         return None
+    return of_box(space)
+
+
+def of_box(space: Any) -> Bounds:
+    """Those of a Box of gymnax or Gymnasium."""
     low, high = (np.broadcast_to(x, space.shape).astype(float) for x in (space.low, space.high))
     return np.where(low > -_UNBOUNDED, low, -np.inf), np.where(high < _UNBOUNDED, high, np.inf)
 

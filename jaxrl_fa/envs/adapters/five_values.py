@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from gymnax.environments.environment import Environment
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa.envs.adapters import parameters, probing, wrappers
 from jaxrl_fa.envs.adapters.adapter import LIFT, GymnaxEnv, narrowed
 from jaxrl_fa.envs.base import Outcome
@@ -77,7 +77,7 @@ class FiveValueEnv(GymnaxEnv):
             )
 
         if parameters.limit_field(self.params) and (
-            probing.is_traced(self.params) or done(self.params) != done(self._limit_moved(LIFT))
+            eager.is_traced(self.params) or done(self.params) != done(self._limit_moved(LIFT))
         ):
             return
         raise self._refusal(

@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnax.environments.classic_control import CartPole
 
-from jaxrl_fa._config import checks
+from jaxrl_fa._config import checks, eager
 from jaxrl_fa.envs.adapters import bounds, five_values, own_limits, parameters, probing, wrappers
 from jaxrl_fa.envs.adapters.adapter import GymnaxEnv, SelfResettingEnv
 
@@ -68,7 +68,7 @@ def _adapt(env: Any, params: Any, options: dict[str, Any]) -> GymnaxEnv:
 
 def _in_doubt(env: GymnaxEnv, options: dict[str, Any]) -> list[str]:
     """The options whose effect can be tested, and is not known already."""
-    if probing.is_traced((options, env.params)):
+    if eager.is_traced((options, env.params)):
         return []
     is_cartpole = isinstance(wrappers.layers(env.gymnax)[-1], CartPole)
     known = set(parameters.LINKED) if is_cartpole else set()

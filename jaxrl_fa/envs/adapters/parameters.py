@@ -11,8 +11,7 @@ import numpy as np
 from gymnax.environments.bsuite import DiscountingChain
 from gymnax.environments.classic_control import Acrobot, cartpole
 
-from jaxrl_fa._config import checks
-from jaxrl_fa.envs.adapters import probing
+from jaxrl_fa._config import checks, eager
 
 LIMIT = "max_steps_in_episode"
 LIMITS = LIMIT, "max_timesteps"
@@ -84,7 +83,7 @@ def _with_cartpoles_derived_fields(params: Any, options: Mapping[str, Any]) -> A
         "total_mass": params.masscart + params.masspole,
         "polemass_length": params.masspole * params.length,
     }
-    has_both = {"masscart", "total_mass"} <= given and not probing.is_traced(params)
+    has_both = {"masscart", "total_mass"} <= given and not eager.is_traced(params)
     if has_both and not is_same(params.total_mass, derived["total_mass"]):
         raise checks.InputError("total_mass is not masscart + masspole; leave it out")
     return params.replace(**{name: x for name, x in derived.items() if name not in given})
@@ -99,7 +98,7 @@ def differences(params: Any, others: Any) -> set[str]:
 
 def is_same(a: Any, b: Any) -> bool:
     """Whether two values of an option are known to be equal, but for rounding and letter case."""
-    if a is None or b is None or probing.is_traced((a, b)):
+    if a is None or b is None or eager.is_traced((a, b)):
         return a is b
     try:
         return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-6, atol=0)

@@ -44,8 +44,3 @@ def is_constant(function: Callable[..., Any], *args: Any) -> bool:
     """Whether a function's results ignore all of its arguments."""
     jaxpr = jax.make_jaxpr(function)(*args).jaxpr
     return not any(partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[1])
-
-
-def is_traced(tree: Any) -> bool:
-    """Whether some leaf has no value yet, as with parameters that `vmap` runs over."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))

@@ -3,20 +3,20 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import jax
 import numpy as np
 
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
+from jaxrl_fa.grids import MAX_SETTINGS
 from jaxrl_fa.runner.planning import fields
 from jaxrl_fa.schedules import or_schedule
 
 GridLike: TypeAlias = Mapping[str, object] | Sequence[Mapping[str, object]]
 """The values of each field, to be taken in every combination; or a list of settings."""
 
-MAX_SETTINGS = 100_000
 
 ENV = "env."
 """What the name of an environment's option starts with in a grid."""
@@ -42,7 +42,7 @@ class Grid:
         self.columns: dict[str, np.ndarray] = {}
         if grid is None or isinstance(grid, Mapping):
             self._read_product(grid or {})
-        elif isinstance(grid, list | tuple) and grid and all(isinstance(x, Mapping) for x in grid):
+        elif is_list_of_settings(grid):
             self._read_list(grid)
         else:
             raise checks.InputError(
@@ -131,6 +131,13 @@ class Grid:
     def _holds_float(self, name: str) -> bool:
         protocol = self._env.protocol if self._env else {}
         return isinstance(protocol.get(name, getattr(self._env, name, None)), float)
+
+
+def is_list_of_settings(grid: object) -> TypeGuard[Sequence[Mapping[str, Any]]]:
+    """Whether a grid is one."""
+    return (
+        isinstance(grid, list | tuple) and bool(grid) and all(isinstance(x, Mapping) for x in grid)
+    )
 
 
 def labels_of(

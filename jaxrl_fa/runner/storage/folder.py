@@ -53,7 +53,7 @@ class Folder:
 
         This writes nothing.
         """
-        self._refuse_other_files()
+        refuse_other_files(self.path, _RECORD, _LOCK)
         if (old := self.record()) is None:
             return None
         self._refuse(changes(old, new))
@@ -164,18 +164,6 @@ class Folder:
     def _write_record(self, record: dict[str, Any]) -> None:
         files.write_text(self.path / _RECORD, json.dumps(record, indent=1))
 
-    def _refuse_other_files(self) -> None:
-        if self.path.is_file():
-            raise checks.InputError(f"{self.path} is a file; out must be a folder")
-        if self.path.exists() and self.record() is None:
-            others = sorted(
-                {p.name for p in self.path.iterdir()} - {_LOCK, _RECORD + files.PARTIAL}
-            )
-            if others:
-                raise checks.InputError(
-                    f"{self.path} holds other files ({', '.join(others[:3])}); use a new or empty folder"
-                )
-
     def _refuse(self, reasons: list[str]) -> None:
         if reasons:
             raise checks.InputError(
@@ -209,6 +197,16 @@ def _some_settings(results: xr.Dataset, places: list[int], plan: Plan) -> xr.Dat
         .assign_coords(grid.coordinates | columns)
         .assign_attrs(config=plan.attrs()["config"])
     )
+
+
+def refuse_other_files(path: Path, mark: str, *harmless: str) -> None:
+    """Refuse a path to save in, unless it is new or empty, or has the file that marks it as ours."""
+    if path.is_file():
+        raise checks.InputError(f"{path} is a file; out must be a folder")
+    names = {each.name for each in path.glob("*")} - {mark + files.PARTIAL, *harmless}
+    if names and mark not in names:
+        some = ", ".join(sorted(names)[:3])
+        raise checks.InputError(f"{path} holds other files ({some}); use a new or empty folder")
 
 
 def no_results(path: Path) -> checks.InputError:

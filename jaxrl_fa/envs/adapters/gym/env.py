@@ -14,6 +14,7 @@ from gymnasium import spaces
 from gymnax.environments import spaces as jax_spaces
 
 from jaxrl_fa._config import checks
+from jaxrl_fa.envs.adapters import bounds
 from jaxrl_fa.envs.adapters.adapter import IntegerBox
 from jaxrl_fa.envs.adapters.gym import simulator
 from jaxrl_fa.envs.adapters.gym.saving import layers_of
@@ -25,7 +26,6 @@ from jaxrl_fa.transition import MaskedObs, Obs, as_arrays, with_mask
 
 _ADDED_BY_MAKE = "TimeLimit", "OrderEnforcing", "PassiveEnvChecker"
 _PLAIN = bool, int, float, str, np.generic, np.ndarray
-_UNBOUNDED = 1e30
 
 
 def by_name(name: str, max_steps: Any = ..., masks: bool = True, **options: Any) -> "GymEnv":
@@ -160,11 +160,7 @@ def _bounds(space: Any) -> tuple[tuple[np.ndarray, np.ndarray] | None, int | Non
     if isinstance(space, spaces.Tuple) and all(isinstance(x, spaces.Discrete) for x in space):
         space = spaces.MultiDiscrete([x.n for x in space], start=[x.start for x in space])
     if isinstance(space, spaces.Box):
-        low, high = (side.astype(float) for side in (space.low, space.high))
-        return (
-            np.where(low > -_UNBOUNDED, low, -np.inf),
-            np.where(high < _UNBOUNDED, high, np.inf),
-        ), None
+        return bounds.of_box(space), None
     if (sizes := simulator.sizes_of(space)) is None:
         return None, None
     first = np.broadcast_to(getattr(space, "start", 0), sizes.shape)
