@@ -57,7 +57,7 @@ class Stepper(Generic[C, S]):
         self._learner, self._has_key = learner, key is not None
         self._arrays = first.words, first.others
         self._bundled = functools.partial(Bundle, structure=first.structure, forms=first.forms)
-        self._waiting: Transition | None = None
+        self._waiting: Bundle | None = None
         # A new function, so that no trace is reused from before a global changed.
         self._step = jax.jit(
             functools.partial(_step, learner, self._bundled), static_argnums=0, donate_argnums=1
@@ -84,24 +84,25 @@ class Stepper(Generic[C, S]):
     def update(self, transition: Transition) -> None:
         """Learn from a transition."""
         self._catch_up()
-        self._waiting = _copied(transition)  # an environment may write into its arrays again
+        self._waiting = _bundle(transition)
 
     def _catch_up(self) -> None:
         if self._waiting is not None:
             self._ask(None, None)
 
     def _ask(self, question: "_Question | None", obs: Obs) -> np.ndarray:
-        inputs = Bundle.of((_copied(obs), transition := self._waiting), on_host=True)
+        given, transition = question and _bundle(obs), self._waiting
         self._waiting = None
         try:
-            self._arrays, report = self._step(question, self._arrays, inputs)
+            self._arrays, report = self._step(question, self._arrays, transition, given)
         except Exception:
             if question is not None:  # if it was `obs` that could not be traced, still learn
                 self._waiting = transition
                 self._catch_up()
             raise
-        answer, of_transition, of_obs = report.opened(on_host=True)
-        of_transition.raise_any(transition)
+        answer, of_transition, of_obs = report.on_host().opened()
+        if any(of_transition.found):
+            of_transition.raise_any(transition and transition.opened())
         of_obs.raise_any(obs)
         return answer
 
@@ -114,17 +115,17 @@ def _step(
     bundled: Callable[..., Bundle],
     question: _Question | None,
     arrays: Any,
-    inputs: Bundle,
+    transition: Bundle | None,
+    obs: Bundle,
 ) -> tuple[Any, Bundle]:
     """Learn from the transition that waits, if there is one, and then answer the question."""
-    held, (obs, transition) = bundled(*arrays).opened(), inputs.opened()
-    answer, of_transition = None, Flags.of({})
+    held, answer, of_transition = bundled(*arrays).opened(), None, Flags.of({})
     if transition is not None:
-        state, of_transition = _updated(learner, held.state, transition)
+        state, of_transition = _updated(learner, held.state, transition.opened())
         held = held._replace(state=state)
     with noting_faults() as faults:
         if question is not None:
-            held, answer = question(learner, held, obs)
+            held, answer = question(learner, held, obs.opened())
     after = Bundle.of(held)
     return (after.words, after.others), Bundle.of((answer, of_transition, Flags.of(faults)))
 
@@ -148,13 +149,11 @@ def _predict(learner: Learner[C, S], held: _Held, obs: Obs) -> tuple[_Held, jax.
     return held, jnp.asarray(learner.predict(held.state, obs))
 
 
-def _copied(tree: Any) -> Any:
-    """`tree` as new NumPy arrays of JAX's types."""
+def _bundle(tree: Any) -> Bundle:
+    """A copy, since an environment may write into its arrays again."""
     leaves, structure = jax.tree.flatten(tree)
-    arrays = list(map(np.array, leaves))
-    for i, array in enumerate(arrays):
-        if array.itemsize == 8:
-            arrays[i] = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
-            if array.dtype.kind != "f" and arrays[i].tolist() != array.tolist():
-                for_jax(array)  # which refuses it
-    return jax.tree.unflatten(structure, arrays)
+    arrays = list(map(np.asarray, leaves))
+    for array in arrays:
+        if array.dtype.kind in "iu" and (array.ndim or abs(array.item()) > checks.MAX_COUNT):
+            for_jax(array)  # which refuses an integer that would wrap around
+    return Bundle.from_host(arrays, structure)

@@ -1,7 +1,8 @@
 """Passing many small arrays as one. A call from Python costs JAX microseconds for each array."""
 
 import dataclasses
-import math
+import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -28,26 +29,36 @@ class Bundle:
     forms: tuple[_Form | None, ...] = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def of(cls, tree: Any, on_host: bool = False) -> "Bundle":
-        """From JAX's arrays, or `on_host` from NumPy's."""
+    def of(cls, tree: Any) -> "Bundle":
+        """From JAX's arrays."""
         leaves, structure = jax.tree.flatten(tree)
-        forms = tuple(
-            _Form(x.shape, x.dtype) if x.size <= _SMALL and fits_words(x) else None for x in leaves
-        )
+        forms = tuple(map(_form_if_small, leaves))
         words = [to_words(x) for x, form in zip(leaves, forms, strict=True) if form]
         others = [x for x, form in zip(leaves, forms, strict=True) if not form]
-        joined = (np if on_host else jnp).concatenate(words) if words else None
-        return cls(joined, others, structure, forms)
+        return cls(jnp.concatenate(words) if words else None, others, structure, forms)
 
-    def opened(self, on_host: bool = False) -> Any:
-        """The pytree, of JAX's arrays, or `on_host` of NumPy's."""
-        words = np.asarray(self.words) if on_host else self.words
-        others = (np.asarray(x) if on_host else x for x in self.others)
-        leaves, end = [], 0
-        for form in self.forms:
-            start, end = end, end + (_count_words(form) if form else 0)
-            leaves.append(from_words(words[start:end], form) if form else next(others))
+    @classmethod
+    def from_host(cls, arrays: list[np.ndarray], structure: Any) -> "Bundle":
+        """From a pytree's leaves, which are copied and cast to JAX's types."""
+        kinds = tuple([(x.shape, x.dtype) for x in arrays])
+        forms, record = _layout(kinds, jax.enable_x64.value)
+        others = [x.copy() for x, form in zip(arrays, forms, strict=True) if not form]
+        joined = np.array([tuple(itertools.compress(arrays, forms))], record)
+        return cls(np.frombuffer(joined.tobytes(), np.uint32), others, structure, forms)
+
+    def opened(self) -> Any:
+        """The pytree. It is of NumPy's arrays if this is."""
+        others = iter(self.others)
+        leaves = [
+            from_words(self.words[span], form) if form else next(others)
+            for form, span in zip(self.forms, _spans(self.forms), strict=True)
+        ]
         return self.structure.unflatten(leaves)
+
+    def on_host(self) -> "Bundle":
+        """The same in NumPy's arrays."""
+        others = list(map(np.asarray, self.others))
+        return Bundle(np.asarray(self.words), others, self.structure, self.forms)
 
 
 def fits_words(leaf: Any) -> bool:
@@ -73,7 +84,22 @@ def _is_key(leaf: Any) -> bool:
     return not isinstance(leaf.dtype, np.dtype)
 
 
-def _count_words(form: _Form) -> int:
-    if _is_key(form):
-        return jax.eval_shape(to_words, jax.ShapeDtypeStruct(*form)).size
-    return math.prod(form.shape)
+def _form_if_small(leaf: Any) -> _Form | None:
+    return _Form(leaf.shape, leaf.dtype) if leaf.size <= _SMALL and fits_words(leaf) else None
+
+
+@functools.lru_cache(256)
+def _layout(kinds: tuple[Any, ...], _x64: bool) -> tuple[tuple[_Form | None, ...], np.dtype]:
+    """The forms of some arrays in JAX's types, and a record in which NumPy can join the small ones."""
+    narrow = jax.dtypes.canonicalize_dtype
+    forms = tuple(_form_if_small(jax.ShapeDtypeStruct(shape, narrow(x))) for shape, x in kinds)
+    fields = [("", np.uint32 if x.dtype == bool else x.dtype, x.shape) for x in forms if x]
+    return forms, np.dtype(fields)
+
+
+@functools.lru_cache(256)
+def _spans(forms: tuple[_Form | None, ...]) -> list[slice]:
+    sizes = (jax.eval_shape(to_words, jax.ShapeDtypeStruct(*x)).size if x else 0 for x in forms)
+    return list(
+        itertools.starmap(slice, itertools.pairwise(itertools.accumulate(sizes, initial=0)))
+    )
