@@ -11,10 +11,11 @@ export XLA_PYTHON_CLIENT_PREALLOCATE ?= false
 demo: $(VENV)/.library
 	$(BIN)/jaxrl-fa demo
 
-# Most tests check what many small programs compute, so their time goes to compiling. With these
-# settings that takes a third as long, but a step can take a thousand times as long.
-QUICKLY = JAX_DISABLE_MOST_OPTIMIZATIONS=1 \
-  XLA_FLAGS="$$XLA_FLAGS --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+# Most tests check what many small programs compute, so their time goes to compiling. XLA's older
+# code generator saves a third of it. With few optimisations as well it takes a third as long, but
+# a step can take a thousand times as long.
+SOONER = XLA_FLAGS="$$XLA_FLAGS --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
+QUICKLY = JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(SOONER)
 
 QUICK_TESTS = tests/features tests/replay tests/learners/test_targets.py tests/learners/test_traces.py \
   tests/analysis/test_analysis.py tests/runner/test_evaluation.py tests/envs/test_subclass.py
@@ -30,7 +31,7 @@ test-slow: $(VENV)/.test
 	$(BIN)/pytest -n auto -m optimised
 
 examples: $(VENV)/.test
-	$(BIN)/pytest -n auto -m example
+	$(SOONER) $(BIN)/pytest -n auto -m example
 	$(QUICKLY) $(BIN)/pytest -n auto --dist loadfile --doctest-modules jaxrl_fa
 
 lint: $(VENV)/.lint
@@ -53,7 +54,7 @@ benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
 # The sweep's tests again, all through the loop for accelerators, on whatever backend JAX finds.
 LOOP_TESTS ?= tests/runner/test_sweep.py tests/runner/test_saving.py tests/learners/test_textbook.py
 test-accelerator-loop: $(VENV)/.test
-	LOOP=accelerator $(BIN)/pytest -n auto $(LOOP_TESTS)
+	LOOP=accelerator $(SOONER) $(BIN)/pytest -n auto $(LOOP_TESTS)
 
 # JAX's CUDA plugin takes 4.5 GB and complains where there is no card, so it is kept apart.
 GPU_VENV ?= .venv-gpu

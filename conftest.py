@@ -3,11 +3,14 @@
 pytest looks for it above the package, which ships nothing that only tests need.
 """
 
+import gc
+
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
 matplotlib.use("agg")
+gc.set_threshold(100_000)  # tracing makes many objects, which the collector would often scan
 
 
 @pytest.fixture

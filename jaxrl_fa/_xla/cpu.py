@@ -45,6 +45,9 @@ _PRODUCTS_ONLY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVID
 RUN_ONCE = {"xla_backend_optimization_level": 1}
 """Options for code that takes longer to compile than to run, such as that for the first weights."""
 
+IN_SEQUENCE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+"""Options for a loop of many small operations, which XLA would pass back and forth between threads."""
+
 LEAST_MAPPED_RUNS = 2
 """XLA unrolls a `lax.map` over one run, and may then round differently."""
 

@@ -118,6 +118,8 @@ def _code(key: _Key) -> Code:
         if device.platform == "cpu":
             keep_barriers = program.keeps_barriers and not layout.in_stretches
             options = cpu.options(layout.fused, keep_barriers, layout.may_vmap)
+            if layout.may_vmap and not layout.vmapped:
+                options |= cpu.IN_SEQUENCE
         elif device.platform == "gpu":
             options = gpu.options(isinstance(driver, InStretches) and driver.unroll > 1)
         lowered = jax.jit(safe(advance), donate_argnums=0).lower(block, goal)
