@@ -63,11 +63,9 @@ def options(fused: bool, keep_barriers: bool, round_as_vmap: bool) -> dict[str, 
     Args:
         round_as_vmap: give a run the same bits with and without `vmap`.
     """
-    if fused:
-        return {
-            "xla_cpu_experimental_ynn_fusion_type": "",  # a kernel cannot call the YNNPACK library
-            "xla_cpu_copy_insertion_use_region_analysis": True,  # which leaves fewer copies
-        }
+    # Leave `xla_cpu_copy_insertion_use_region_analysis` off: with it, replay gives wrong weights.
+    if fused:  # calls to the YNNPACK library cannot be part of a kernel
+        return {"xla_cpu_experimental_ynn_fusion_type": ""}
     # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
     chosen = {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
     # XLA would give a sum to YNNPACK once the whole batch of runs is large.
