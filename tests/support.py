@@ -9,6 +9,7 @@ import numpy as np
 
 import jaxrl_fa as fa
 from jaxrl_fa import _catalogue as catalogue
+from jaxrl_fa._xla import cpu
 from jaxrl_fa.runner.planning import devices, placement
 
 LEARNERS = {name: catalogue.learner(name) for name in catalogue.modules()}
@@ -146,6 +147,9 @@ def force_accelerator_loop(patch):
             runs = 1
         return placement.accelerator_layout(runs, workers)
 
+    # A GPU's loop leaves out copies by this analysis, so its results are checked with it here too.
+    as_on_a_gpu, options = {"xla_cpu_copy_insertion_use_region_analysis": True}, cpu.options
+    patch(cpu, "options", lambda *args: options(*args) | as_on_a_gpu)
     patch(placement, "layout", layout)
     patch(placement, "default_workers", lambda *_: devices.Workers.read(None))
 

@@ -63,7 +63,7 @@ def options(fused: bool, keep_barriers: bool, round_as_vmap: bool) -> dict[str, 
     Args:
         round_as_vmap: give a run the same bits with and without `vmap`.
     """
-    # Leave `xla_cpu_copy_insertion_use_region_analysis` off: with it, replay gives wrong weights.
+    # Never add `xla_cpu_copy_insertion_use_region_analysis`: a fused loop then computes wrongly.
     if fused:  # calls to the YNNPACK library cannot be part of a kernel
         return {"xla_cpu_experimental_ynn_fusion_type": ""}
     # XLA would drop the barriers before it orders reads and writes, and then copy arrays.

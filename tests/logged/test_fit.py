@@ -90,7 +90,9 @@ def test_a_batch_learner_takes_the_whole_log_at_each_epoch():
 
 def test_lstd_on_a_csv_equals_lstd_on_the_same_steps_online(tmp_path):
     env = fa.envs.make("CartPole-v1", max_steps=25)
-    config = lstd.Config(fa.Linear(fa.features.Fourier(env.low, env.high, order=1)), lam=0.5)
+    # With no regularization, A's condition number of 4e6 would magnify the features' rounding.
+    fourier = fa.Linear(fa.features.Fourier(env.low, env.high, order=1))
+    config = lstd.Config(fourier, lam=0.5, regularization=1)
     fields = "obs", "next_obs", "action", "reward", "terminated", "truncated"
     track = {name: lambda _, t, name=name: getattr(t, name) for name in fields}
     online = sweep(
