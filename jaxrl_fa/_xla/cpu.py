@@ -45,9 +45,6 @@ _PRODUCTS_ONLY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVID
 RUN_ONCE = {"xla_backend_optimization_level": 1}
 """Options for code that takes longer to compile than to run, such as that for the first weights."""
 
-IN_SEQUENCE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-"""Options for a loop of many small operations, which XLA would pass back and forth between threads."""
-
 LEAST_MAPPED_RUNS = 2
 """XLA unrolls a `lax.map` over one run, and may then round differently."""
 
@@ -57,21 +54,23 @@ def fits(jaxpr: core.Jaxpr) -> bool:
     return all(map(_fits, equations(jaxpr, "cpu")))
 
 
-def options(fused: bool, keep_barriers: bool, round_as_vmap: bool) -> dict[str, Any]:
+def options(fused: bool, keep_barriers: bool, round_as_vmap: bool, vmapped: bool) -> dict[str, Any]:
     """The CPU compiler's options for a loop.
 
     Args:
         round_as_vmap: give a run the same bits with and without `vmap`.
+        vmapped: whether this loop is the one with it.
     """
     # Never add `xla_cpu_copy_insertion_use_region_analysis`: a fused loop then computes wrongly.
     if fused:  # calls to the YNNPACK library cannot be part of a kernel
         return {"xla_cpu_experimental_ynn_fusion_type": ""}
     # XLA would drop the barriers before it orders reads and writes, and then copy arrays.
     chosen = {"xla_disable_hlo_passes": "cse_barrier_expander"} if keep_barriers else {}
-    # XLA would give a sum to YNNPACK once the whole batch of runs is large.
-    return chosen | (
-        {"xla_cpu_experimental_ynn_fusion_type": _PRODUCTS_ONLY} if round_as_vmap else {}
-    )
+    if round_as_vmap:  # XLA would give a sum to YNNPACK once the whole batch of runs is large
+        chosen["xla_cpu_experimental_ynn_fusion_type"] = _PRODUCTS_ONLY
+    if round_as_vmap and not vmapped:  # XLA would pass these small operations between threads
+        chosen["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
+    return chosen
 
 
 def with_reciprocals(function: Callable[..., Any]) -> Callable[..., Any]:

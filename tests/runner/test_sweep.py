@@ -479,3 +479,15 @@ def test_faults_inside_the_loop_are_reported(config, options, message):
             steps=100,
             **{"policy": "uniform"} | options,
         )
+
+
+def test_a_compilation_that_failed_is_tried_again(monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    config = td0.Config(fa.Linear(fa.features.OneHot(14)), gamma=1, step_size=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(jax.stages.Lowered, "compile", out_of_memory)
+        with pytest.raises(MemoryError):
+            sweep(td0, config, chain(13), seeds=1, episodes=1)
+    assert sweep(td0, config, chain(13), seeds=1, episodes=1).episode_return.item() == 13

@@ -101,8 +101,15 @@ def _code(key: _Key) -> Code:
         )
         return jax.tree.leaves(runs), jax.tree.leaves(log)
 
-    @functools.cache
+    compilations: dict[Any, Future[jax.stages.Compiled]] = {}
+
     def advance_on(device: Any) -> Future[jax.stages.Compiled]:
+        earlier = compilations.get(device)
+        if earlier is None or (earlier.done() and earlier.exception()):  # memory may be free by now
+            compilations[device] = compile_on(device)
+        return compilations[device]
+
+    def compile_on(device: Any) -> Future[jax.stages.Compiled]:
         # Tracing here, and not at a worker's first call, keeps the caller's thread-local settings.
         def placed(shape: tuple[int, ...], dtype: Any) -> jax.ShapeDtypeStruct:
             sharding = jax.sharding.SingleDeviceSharding(device)
@@ -117,9 +124,7 @@ def _code(key: _Key) -> Code:
         options = {}
         if device.platform == "cpu":
             keep_barriers = program.keeps_barriers and not layout.in_stretches
-            options = cpu.options(layout.fused, keep_barriers, layout.may_vmap)
-            if layout.may_vmap and not layout.vmapped:
-                options |= cpu.IN_SEQUENCE
+            options = cpu.options(layout.fused, keep_barriers, layout.may_vmap, layout.vmapped)
         elif device.platform == "gpu":
             options = gpu.options(isinstance(driver, InStretches) and driver.unroll > 1)
         lowered = jax.jit(safe(advance), donate_argnums=0).lower(block, goal)
