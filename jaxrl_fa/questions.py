@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxrl_fa._config import checks
 from jaxrl_fa._config.settings import Constant, Settings
-from jaxrl_fa.transition import Obs, Transition, without_mask
+from jaxrl_fa.transition import Obs, Transition, row_for
 
 Signal = Callable[[Transition], ArrayLike]
 Numbers = ArrayLike | list[Any] | tuple[Any, ...] | Constant
@@ -203,10 +203,7 @@ BAD_POLICY = (
 def _chance(policy: Any, obs: Obs, action: ArrayLike) -> jax.Array:
     answer = jnp.asarray(policy(obs) if callable(policy) else policy.array)
     if not callable(policy) and answer.ndim == 2:
-        state = without_mask(obs)
-        if getattr(state, "size", None) != 1 or not jnp.issubdtype(state.dtype, jnp.integer):
-            raise checks.InputError("a question's policy is a table, but states are not numbered")
-        answer = answer.at[state.reshape(())].get(mode="fill", fill_value=0)
+        answer = row_for(answer, obs, "a question's policy is a table, but states are not numbered")
     if callable(policy) and answer.ndim == 1 and jnp.issubdtype(answer.dtype, jnp.integer):
         raise checks.InputError(
             "a question's policy gave a vector of integers, which could be actions or probabilities; "

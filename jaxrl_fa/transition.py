@@ -53,6 +53,14 @@ def without_mask(obs: Obs) -> Obs:
     return obs.obs if isinstance(obs, MaskedObs) else obs
 
 
+def row_for(table: Any, obs: Obs, refusal: str) -> jax.Array:
+    """A table's row for a numbered state, or zeros outside it. Any other observation is refused."""
+    state = without_mask(obs)
+    if getattr(state, "size", None) != 1 or not jnp.issubdtype(state.dtype, jnp.integer):
+        raise checks.InputError(refusal)
+    return jnp.asarray(table).at[state.reshape(())].get(mode="fill", fill_value=0)
+
+
 class Transition(Node, kw_only=True):
     """(S, A, R, S′, A′), and how the step ended.
 

@@ -11,6 +11,7 @@ from jaxrl_fa._xla.target import target
 
 def matmul(x: jax.Array, w: jax.Array) -> jax.Array:
     """x @ w, for a batch of inputs."""
+    x = x.astype(jnp.result_type(x, w))  # the derivatives below cannot take integers
     if len(x) == 1:  # products with a vector are faster
         return (x[0] @ w)[None]
     # The gradient shares this x.

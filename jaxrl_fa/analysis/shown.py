@@ -134,16 +134,7 @@ def _tuned_fields(
 
 
 def _at_best(sweep: Sweep, scores: xr.DataArray, tuned: list[str], minimize: bool | None) -> Sweep:
-    if scores.attrs.get("of_fixed_policy"):
-        raise selection.Unranked(
-            f"a prediction learner, or one on logged data, cannot affect {scores.name}, so "
-            "best_over cannot rank by it; plot a measure of its error or its greedy return"
-        )
-    minimize = selection.is_lower_better(scores) if minimize is None else minimize
-    if minimize is None:
-        raise selection.Unranked(
-            f"is a lower {scores.name} better? Pass minimize=True or minimize=False with best_over"
-        )
+    minimize = selection.direction(scores, minimize)
     table = settings.as_rows(scores).transpose(SETTING, "seed").values
     failed = np.isnan(table).sum(1)
     cost = np.where(failed, 0, table.mean(1) if minimize else -table.mean(1))

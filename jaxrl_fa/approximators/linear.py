@@ -13,11 +13,17 @@ from jaxrl_fa import vectors
 from jaxrl_fa._config import checks, eager
 from jaxrl_fa._config.settings import constant
 from jaxrl_fa._numerics import linear_systems
-from jaxrl_fa.approximators.base import Action, Approximator
+from jaxrl_fa.approximators.base import Action, Approximator, pick
 from jaxrl_fa.features import base as feature_maps
 from jaxrl_fa.features.base import Numbers
 from jaxrl_fa.transition import Obs
 from jaxrl_fa.vectors import Sparse, Vector
+
+
+def _weighted_sums(params: jax.Array, x: jax.Array | Sparse) -> jax.Array:
+    if isinstance(x, Sparse):
+        return vectors.dot_rows(params, x)
+    return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
 
 
 class OverFeatures(Approximator):
@@ -42,15 +48,12 @@ class OverFeatures(Approximator):
         return jnp.full(shape, jnp.asarray(initial), float)
 
     def values(self, params: jax.Array, obs: Obs) -> jax.Array:
-        x = self._x_for(params, obs)
-        if isinstance(x, Sparse):
-            return vectors.dot_rows(params, x)
-        return jnp.dot(params, x.astype(params.dtype), precision="highest")  # not TF32 on a GPU
+        return _weighted_sums(params, self._x_for(params, obs))
 
     def value(self, params: jax.Array, obs: Obs, action: Action) -> jax.Array:
         x = self._x_for(params, obs)
         if action is None or not isinstance(x, Sparse):
-            return super().value(params, obs, action)
+            return pick(_weighted_sums(params, x), action)
         row = jnp.clip(action, 0, len(params) - 1)  # the other actions' weights stay unread
         return xla.weighted_sum_in_row(params, row, x.indices, x.values * (row == action))
 

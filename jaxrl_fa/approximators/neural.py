@@ -172,7 +172,6 @@ class Neural(Approximator):
 
 
 def _times(hidden: jax.Array, kernel: jax.Array) -> jax.Array:
-    hidden = hidden.astype(jnp.result_type(hidden, kernel))  # a module may give integers
     return xla.matmul(hidden, kernel) if hidden.ndim == kernel.ndim == 2 else hidden @ kernel
 
 

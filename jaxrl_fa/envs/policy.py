@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from jaxrl_fa import policies
 from jaxrl_fa._config import checks
 from jaxrl_fa.envs.base import Env
-from jaxrl_fa.transition import MaskedObs, Obs, without_mask
+from jaxrl_fa.transition import MaskedObs, Obs, row_for
 
 PolicyLike: TypeAlias = (
     str | ArrayLike | Callable[[Obs], ArrayLike] | Callable[[jax.Array, Obs], ArrayLike]
@@ -87,11 +87,6 @@ def _table(name: str, policy: Any, env: Env) -> Callable[[Obs], Any]:
     table = checks.probabilities(name, policy)
     if table.ndim == 1:
         return lambda _: table
-
-    def row(obs: Obs) -> jax.Array:
-        obs = without_mask(obs)
-        if getattr(obs, "size", None) != 1 or not jnp.issubdtype(obs.dtype, jnp.integer):
-            raise checks.InputError(f"{name} is a table, but {env.name} has no numbered states")
-        return jnp.asarray(table).at[obs.reshape(())].get(mode="fill", fill_value=0)
-
-    return row
+    return lambda obs: row_for(
+        table, obs, f"{name} is a table, but {env.name} has no numbered states"
+    )
