@@ -108,7 +108,13 @@ def test_lstd_on_a_csv_equals_lstd_on_the_same_steps_online(tmp_path):
     steps = fa.Transition(**{name: online[name].values[0].astype("f4") for name in fields})
     assert (steps.terminated.any(), steps.truncated.any()) == (True, True)
     fitted = fa.fit(lstd, config, fa.logged.read(save_csv(steps, tmp_path / "log.csv")))
-    assert_close(fitted.params, fa.load_state(tmp_path / "run", lstd, config, env).params)
+    learnt = fa.load_state(tmp_path / "run", lstd, config, env)
+    assert_close((fitted.a.total, fitted.b.total), (learnt.a.total, learnt.b.total))
+    # A solve magnifies the last bit of those sums by the condition number, about 400 here.
+    a = np.float64(learnt.a.total) + np.eye(16)
+    exact = np.linalg.solve(a, np.float64(learnt.b.total))
+    bound = np.linalg.cond(a) * np.finfo("f4").eps * np.linalg.norm(exact)
+    assert np.linalg.norm(fitted.params - exact) < bound
 
 
 @pytest.fixture(scope="module")
