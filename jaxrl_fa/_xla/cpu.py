@@ -17,7 +17,7 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
 
 from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
-from jaxrl_fa._xla.jaxprs import equations, inner
+from jaxrl_fa._xla.jaxprs import equations, inner, origins
 from jaxrl_fa._xla.ordering import LARGE, after
 from jaxrl_fa._xla.target import target
 
@@ -39,6 +39,8 @@ _KNOWN = frozenset(
 
 # Above this many multiplications, a product of two matrices is faster in a library.
 _SMALL_PRODUCT = 2048
+
+_MOST_UNROLLED = 32
 
 _PRODUCTS_ONLY = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION"
 
@@ -113,6 +115,26 @@ def fuse(loop: Callable[..., Any]) -> Callable[..., Any]:
     return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
 
 
+def for_one_kernel(step: Callable[..., Any]) -> Callable[..., Any]:
+    """`step` itself, in the form that is fastest inside a fused loop.
+
+    XLA merges nothing into a call, and LLVM later inlines it. So a sine in a call is computed once,
+    and not again for each use, and writes in one can be unrolled with no copy of their array.
+    """
+
+    def apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
+        primitive, params = equation.primitive, equation.params
+        if primitive.name == "jit":
+            return evaluate(params["jaxpr"], inputs, apply)
+        if _is_short_loop_of_writes(equation):
+            params = params | {"unroll": params["length"]}
+        elif primitive.name not in ("sin", "cos") or jnp.ndim(inputs[0]):
+            return bind(primitive, inputs, params)
+        return list(fuse(lambda inputs: bind(primitive, inputs, params))(inputs))
+
+    return interpreted(step, apply)
+
+
 def touching(arguments: Any, x: jax.Array) -> jax.Array:
     """`x`. In a fused loop, this uses some arguments that its work may leave unused."""
     return after([leaf.ravel()[:1].astype(float) for leaf in jax.tree.leaves(arguments)], x)
@@ -133,6 +155,12 @@ def _fits(equation: Any) -> bool:
         )
         return is_matrix_by_vector or multiplications <= _SMALL_PRODUCT
     return name in _KNOWN
+
+
+def _is_short_loop_of_writes(equation: Any) -> bool:
+    if equation.primitive.name != "scan" or not 0 < equation.params["length"] <= _MOST_UNROLLED:
+        return False
+    return origins(equation.params["jaxpr"].jaxpr) in (["scatter"], ["scatter-add"])
 
 
 def _is_large_product(equation: Any) -> bool:

@@ -29,9 +29,9 @@ def take(array: jax.Array, indices: jax.Array) -> jax.Array:
     if array.ndim == 2 and target.value == Target():  # under `vmap`, XLA is slow to gather columns
         rows = array.shape[1] * jnp.arange(len(array), dtype=jnp.int32)
         return take(array.reshape(-1), jnp.add.outer(rows, indices))
-    if array.ndim == 1:
-        return _by_rows(get)(array, _unsigned(indices))
-    return get(array, (..., _unsigned(indices)))
+    if array.ndim == 1 and target.value.interleaved:
+        return _by_rows(get)(array, indices)
+    return _gather(array, indices) if target.value.cpu_loop else get(array, (..., indices))
 
 
 def pick(array: jax.Array, index: jax.Array) -> jax.Array:
@@ -53,7 +53,7 @@ def weighted_sum_in_row(
         return weighted_sum(array.reshape(-1), row * array.shape[1] + indices, weights)
     # Within a kernel, a CPU would divide each flat index to find its row again.
     indices, weights = _at_least_two(indices, weights)
-    return (get(array, (_unsigned(row), _unsigned(indices))) * weights).sum()
+    return (_gather(array, row, indices) * weights).sum()
 
 
 def put(array: jax.Array, index: Any, values: jax.Array) -> jax.Array:
@@ -180,9 +180,14 @@ def _by_rows(access: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
     return mapped
 
 
-def _unsigned(indices: jax.Array) -> jax.Array:
-    """XLA keeps every index in range. These need no test against 0."""
-    return indices.astype(jnp.uint32) if target.value.cpu_loop else indices
+def _gather(array: jax.Array, *indices: jax.Array) -> jax.Array:
+    """`array[..., *indices]`. That makes the indices signed, and XLA then tests each against 0."""
+    at = jnp.stack(jnp.broadcast_arrays(*indices), -1).astype(jnp.uint32)
+    kept = array.ndim - len(indices)
+    indexed = tuple(range(kept, array.ndim))
+    axes = jax.lax.GatherDimensionNumbers(tuple(range(kept)), indexed, indexed)
+    sizes = array.shape[:kept] + (1,) * len(indices)
+    return jax.lax.gather(array, at, axes, sizes, mode="promise_in_bounds")
 
 
 def _unravel(indices: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, ...]:

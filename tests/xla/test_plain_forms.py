@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from jaxrl_fa import _xla as xla
-from jaxrl_fa._xla import jaxprs
+from jaxrl_fa._xla import cpu, jaxprs
 from jaxrl_fa._xla.ordering import scaling_last
 from jaxrl_fa._xla.rewriting import in_fewer_kernels
 from jaxrl_fa._xla.target import Target, target
@@ -131,3 +131,42 @@ def test_with_reciprocals_divides():
 def test_cos_pi_is_the_cosine():
     x = np.random.default_rng(0).uniform(-130, 130, 10_000).astype(np.float32)
     np.testing.assert_allclose(xla.cos_pi(jnp.array(x)), np.cos(np.pi * np.float64(x)), atol=5e-7)
+
+
+def test_a_step_in_the_form_for_one_kernel_adds_up_repeated_indices():
+    indices, unused = np.array([3, 1, 3, 4000]), np.ones((4, 5000), np.float32)
+
+    def step(x, angle, unused):
+        def write(x, entry):
+            return x.at[entry[0]].add(jnp.sin(angle)), None
+
+        return jax.lax.scan(write, x, (indices, unused))[0], angle + jnp.cos(angle)
+
+    def three_steps(x, angle, unused):
+        return jax.lax.fori_loop(0, 3, lambda _, now: rewritten(*now, unused), (x, angle))
+
+    rewritten = cpu.for_one_kernel(step)
+    assert str(jax.make_jaxpr(rewritten)(unused[0], 0.5, unused)).count("unroll=4") == 1
+    options = cpu.options(fused=True, keep_barriers=False, round_as_vmap=False, vmapped=False)
+    with jax.default_device(jax.devices("cpu")[0]):
+        x, _ = jax.jit(cpu.fuse(three_steps), compiler_options=options)(
+            unused[0], np.float32(0.5), unused
+        )
+
+    expected, angle = np.ones(5000), 0.5
+    for _ in range(3):
+        np.add.at(expected, indices, np.sin(angle))
+        angle += np.cos(angle)
+    np.testing.assert_allclose(x, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("where", TARGETS, ids=str)
+def test_sparse_sums_are_those_of_plain_indexing(where):
+    table, weights = np.arange(30.0).reshape(3, 10) ** 2, jnp.array([1.0, -2.0, 0.5])
+    indices = jnp.array([9, 0, 9])
+    with target(where):
+        of_each_row = xla.weighted_sum(jnp.array(table), indices, weights)
+        of_one_row = xla.weighted_sum_in_row(jnp.array(table), jnp.int32(2), indices, weights)
+    expected = table[:, [9, 0, 9]] @ [1, -2, 0.5]
+    np.testing.assert_array_equal(of_each_row, expected)
+    assert of_one_row == expected[2]

@@ -53,7 +53,8 @@ def code_for(program: Program, layout: Layout) -> Code:
         driver = program.in_stretches(layout.runs)
         return _code(_Key((program.identity, driver.fingerprint, layout), program, layout, driver))
     may_idle = layout.vmapped and program.by_episodes
-    one_by_one = StepByStep(program.step_if if may_idle else lambda run, _: program.step(run))
+    step = cpu.for_one_kernel(program.step) if layout.fused else program.step
+    one_by_one = StepByStep(program.step_if if may_idle else lambda run, _: step(run))
     return _code(_Key((program.identity, layout), program, layout, one_by_one))
 
 
