@@ -46,7 +46,7 @@ docs: $(VENV)/.docs
 verify: test test-slow
 	$(BIN)/python experiments/benchmarks/survey.py
 
-benchmark: $(VENV)/.test .venv-rejax/.ready .venv-sb3/.ready
+benchmark: $(VENV)/.test .venv-rejax-0.10.2/.ready .venv-rejax-0.11.2/.ready .venv-sb3/.ready
 	$(BIN)/python experiments/benchmarks/compare.py
 	$(BIN)/python experiments/benchmarks/scaling.py
 	$(BIN)/python experiments/benchmarks/study.py
@@ -91,9 +91,9 @@ $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: $(VENV)/.library
 	touch $@
 
 # The peers need other versions than we do, so each has an environment of its own.
-.venv-rejax/.ready:
+.venv-rejax-%/.ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q rejax==0.1.3 gymnax==0.0.9 jax==0.11.2 flax==0.12.13
+	$(@D)/bin/pip install -q rejax==0.1.3 gymnax==0.0.9 jax==$* 'flax>=0.12.8,<=0.12.13'
 	touch $@
 
 .venv-sb3/.ready:

@@ -12,7 +12,8 @@ import timing
 from workloads import LONG_RUNS, QUESTIONS, WORKLOADS
 
 ROOT = timing.HERE.parents[1]
-REJAX = ROOT / ".venv-rejax/bin/python"
+# Which jax suits rejax best depends on the workload.
+REJAX = [ROOT / f".venv-rejax-{jax}/bin/python" for jax in ("0.10.2", "0.11.2")]
 NAMES = sys.argv[1:] or WORKLOADS
 
 
@@ -28,6 +29,11 @@ def c_loop(lam):
             for _ in range(3)
         )
     return {"rate": speed, "episodes": episodes}
+
+
+def rejax(name, seeds, **options):
+    each = [timing.spawn("peer_rejax.py", name, seeds, python=x, **options) for x in REJAX]
+    return max(each, key=lambda figures: figures["rate"])
 
 
 def peer(name, work):
@@ -54,10 +60,7 @@ def peer(name, work):
     if work.peer == "AtariVectorEnv":
         return timing.spawn("peer_bare.py", name), timing.spawn("peer_bare.py", name, only_core=0)
     if work.peer == "rejax":
-        pinned = timing.spawn(
-            "peer_rejax.py", name, one_core_share(work), python=REJAX, only_core=0
-        )
-        return timing.spawn("peer_rejax.py", name, work.seeds, python=REJAX), pinned
+        return rejax(name, work.seeds), rejax(name, one_core_share(work), only_core=0)
     python, seeds = ROOT / ".venv-sb3/bin/python", range(min(work.seeds, timing.cores()))
     processes = [
         timing.start("peer_sb3.py", name, seed, python=python, only_core=seed) for seed in seeds
@@ -103,6 +106,6 @@ timing.print_header("Workload", "Steps of one run", "Our return", "rejax's")
 for name in LONG_RUNS.keys() & NAMES:
     sides = (
         timing.start("ours.py", name, 1, LONG_RUNS[name]),
-        timing.start("peer_rejax.py", name, 1, LONG_RUNS[name], python=REJAX),
+        timing.start("peer_rejax.py", name, 1, LONG_RUNS[name], python=REJAX[-1]),
     )
     timing.print_row(name, LONG_RUNS[name], *(f"{timing.finish(s)['score']:.1f}" for s in sides))
