@@ -8,6 +8,7 @@ from jaxrl_fa._xla.callbacks import call_host
 from jaxrl_fa._xla.control_flow import in_any_run, repeat, short_loop, when
 from jaxrl_fa._xla.convolution import convolve
 from jaxrl_fa._xla.cpu import sum_in_order, with_reciprocals
+from jaxrl_fa._xla.gpu import with_reads_only_if
 from jaxrl_fa._xla.indexing import (
     add_at,
     get,
@@ -59,5 +60,6 @@ __all__ = [
     "weighted_sum",
     "weighted_sum_in_row",
     "when",
+    "with_reads_only_if",
     "with_reciprocals",
 ]

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.extend import core
 
 from jaxrl_fa._xla import jaxprs
+from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
+from jaxrl_fa._xla.target import target
 
 T = TypeVar("T")
 
@@ -31,6 +34,23 @@ def loop(turn: Callable[[T], T], value: T, length: int, unroll: int) -> T:
         return jax.lax.optimization_barrier(turn(value)) if unroll > 1 else turn(value), None
 
     return jax.lax.scan(one_turn, value, length=length, unroll=unroll)[0]
+
+
+def with_reads_only_if(needed: jax.Array, function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, for a result that is thrown away unless it is `needed`.
+
+    Runs side by side all do the work. With many, its time goes by how much of their tables it
+    reads, so those that need no result read one entry again and again.
+    """
+
+    def apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
+        if equation.primitive.name == "jit":
+            return evaluate(equation.params["jaxpr"], inputs, apply)
+        if equation.primitive.name == "gather":
+            inputs = [inputs[0], jnp.where(needed, inputs[1], 0)]
+        return bind(equation.primitive, inputs, equation.params)
+
+    return interpreted(function, apply) if target.value.accelerator_runs else function
 
 
 def options(unrolled: bool) -> dict[str, Any]:

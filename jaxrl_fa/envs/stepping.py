@@ -54,6 +54,7 @@ def restart_if(
 
     def restart(now: Position) -> Position:
         env_state, obs = env.restart(key(), now.env_state)
-        return Position(env_state, obs, first_action(obs) if first_action else None)
+        action = xla.with_reads_only_if(ended, first_action)(obs) if first_action else None
+        return Position(env_state, obs, action)
 
     return xla.when(ended, restart, position)

@@ -170,3 +170,18 @@ def test_sparse_sums_are_those_of_plain_indexing(where):
     expected = table[:, [9, 0, 9]] @ [1, -2, 0.5]
     np.testing.assert_array_equal(of_each_row, expected)
     assert of_one_row == expected[2]
+
+
+@pytest.mark.parametrize("where", TARGETS, ids=str)
+def test_reads_that_are_needed_are_made(where):
+    def read(needed, table, indices):
+        return xla.with_reads_only_if(needed, jax.jit(lambda at: table[:, at].sum(1)))(indices)
+
+    needed, indices = (
+        np.array([True, False, True, True]),
+        np.array([[2, 1], [1, 1], [0, 2], [2, 2]]),
+    )
+    with target(where):
+        sums = jax.vmap(read)(needed, BOARD, indices)
+    expected = np.array([table[:, at].sum(1) for table, at in zip(BOARD, indices, strict=True)])
+    assert_close(sums[needed], expected[needed])
