@@ -48,11 +48,13 @@ if __name__ == "__main__":
 
     compiling, _ = timing.seconds(lambda: sweep(1))
     timing.wait_for_turn()
-    tracing, _ = timing.seconds(lambda: sweep(1))  # the peers' tracing is not timed either
+    tracing, _ = timing.best_of(3, lambda: sweep(1))  # the peers' tracing is not timed either
     best, results = timing.best_of(3, lambda: sweep(steps))
     timing.report(
         rate=runs * steps / (best - tracing),
         compile=compiling,
+        timed=best - tracing,
+        left_out=tracing,
         score=float(results.episode_return[:, -1].mean()),
         backend=results.attrs["backend"],
     )

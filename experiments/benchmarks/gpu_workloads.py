@@ -22,10 +22,10 @@ ROWS = [
     Row("dqn-wide", 1, 320_000, 1.5),
     Row("dqn-wide", 64, 192_000, 1.2),
     Row("breakout", 1, 19_200, 2),
-    Row("breakout", 16, 6_400, 5),
+    Row("breakout", 16, 12_800, 5),
     Row("breakout", 128, 3_200, 2.2),
     Row("pqn", 1, 819_200, 1.5),
-    Row("pqn", 16, 204_800, 3.3),
+    Row("pqn", 16, 409_600, 3.3),
 ]
 
 PEERS = {

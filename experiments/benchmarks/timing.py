@@ -92,6 +92,8 @@ def describe(figures):
     """A rate, with whatever else was reported."""
     notes = {
         "compile": "compile {:.1f} s",
+        "timed": "timed {:.2f} s",
+        "left_out": "left out {:.2f} s",
         "peak_gb": "{:.2f} GB",
         "score": "return {:.3g}",
         "episodes": "{:.0f} episodes",
