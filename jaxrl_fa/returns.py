@@ -85,7 +85,8 @@ def lambda_returns(
     Args:
         rewards: R, with time as the first axis.
         next_values: v(S′) for each step. The last step bootstraps from it, unless it terminated.
-        terminated, truncated: how each step ended, if it ended an episode. One flag is the last step's.
+        terminated: whether each step reached a terminal state. A single flag is the last step's.
+        truncated: whether each step was cut off, given in the same way.
         discounts: a factor on γ for each step.
 
     Examples:

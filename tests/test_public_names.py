@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import re
 import subprocess
 import sys
 import types
@@ -169,3 +170,9 @@ def test_what_counts_as_any(annotation, expected):
 def test_a_module_of_environments_can_be_the_first_import():
     program = "from jaxrl_fa.envs import textbook, game2048, tic_tac_toe"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_docstring_describes_one_argument_on_each_line():
+    # The reference would show "low, high:" as an argument `low,` of type `high`.
+    shared_line = re.compile(r"^ {4}\w+(, \w+)+: ", re.MULTILINE)
+    assert not {full_name(value) for value in exported(fa) if shared_line.search(docstring(value))}

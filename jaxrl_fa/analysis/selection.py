@@ -47,7 +47,8 @@ class Selection(NamedTuple):
     Attributes:
         setting: the best one on the first half of the seeds.
         score: its mean over the other half, which had no say in the choice.
-        low, high: the confidence interval of `score`.
+        low: the lower end of the confidence interval of `score`.
+        high: its upper end.
         naive: the best mean over all seeds, which luck has helped; do not report it.
         excluded: how many settings were not eligible, because a run of theirs has no score.
         on_edge: the fields whose best value is the lowest or the highest that was tried, so that a

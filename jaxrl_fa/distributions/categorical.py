@@ -26,7 +26,8 @@ class Categorical(Settings, Distribution):
     returns within ±r / (1 − γ).
 
     Attributes:
-        low, high: the least and the greatest return.
+        low: the least return.
+        high: the greatest return.
         atoms: how many returns. Default 51.
 
     Examples:
