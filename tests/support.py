@@ -149,7 +149,7 @@ def force_accelerator_loop(patch):
 
     # A GPU's loop leaves out copies by this analysis, so its results are checked with it here too.
     as_on_a_gpu, options = {"xla_cpu_copy_insertion_use_region_analysis": True}, cpu.options
-    patch(cpu, "options", lambda *args: options(*args) | as_on_a_gpu)
+    patch(cpu, "options", lambda *args, **named: options(*args, **named) | as_on_a_gpu)
     patch(placement, "layout", layout)
     patch(placement, "default_workers", lambda *_: devices.Workers.read(None))
 
