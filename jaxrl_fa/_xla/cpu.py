@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend import core
 
-from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
+from jaxrl_fa._xla.interpreting import bind, inlined
 from jaxrl_fa._xla.jaxprs import equations, inner, origins
 from jaxrl_fa._xla.ordering import LARGE, after
 from jaxrl_fa._xla.target import target
@@ -82,15 +82,13 @@ def with_reciprocals(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
-        if equation.primitive.name == "jit":
-            return evaluate(equation.params["jaxpr"], inputs, apply)
         if equation.primitive.name == "div":
             x, divisor = map(jnp.asarray, inputs)
             if x.ndim and not divisor.ndim and jnp.issubdtype(x.dtype, jnp.floating):
                 return [x * (1 / divisor)]
         return bind(equation.primitive, inputs, equation.params)
 
-    return interpreted(function, apply) if target.value.cpu_loop else function
+    return inlined(function, apply) if target.value.cpu_loop else function
 
 
 def sum_in_order(x: jax.Array) -> jax.Array:
@@ -124,15 +122,13 @@ def for_one_kernel(step: Callable[..., Any]) -> Callable[..., Any]:
 
     def apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
         primitive, params = equation.primitive, equation.params
-        if primitive.name == "jit":
-            return evaluate(params["jaxpr"], inputs, apply)
         if _is_short_loop_of_writes(equation):
             params = params | {"unroll": params["length"]}
         elif primitive.name not in ("sin", "cos") or jnp.ndim(inputs[0]):
             return bind(primitive, inputs, params)
         return list(fuse(lambda inputs: bind(primitive, inputs, params))(inputs))
 
-    return interpreted(step, apply)
+    return inlined(step, apply)
 
 
 def touching(arguments: Any, x: jax.Array) -> jax.Array:

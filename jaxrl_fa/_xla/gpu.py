@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.extend import core
 
 from jaxrl_fa._xla import jaxprs
-from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
+from jaxrl_fa._xla.interpreting import bind, inlined
 from jaxrl_fa._xla.target import target
 
 T = TypeVar("T")
@@ -44,13 +44,11 @@ def with_reads_only_if(needed: jax.Array, function: Callable[..., T]) -> Callabl
     """
 
     def apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
-        if equation.primitive.name == "jit":
-            return evaluate(equation.params["jaxpr"], inputs, apply)
         if equation.primitive.name == "gather":
             inputs = [inputs[0], jnp.where(needed, inputs[1], 0)]
         return bind(equation.primitive, inputs, equation.params)
 
-    return interpreted(function, apply) if target.value.accelerator_runs else function
+    return inlined(function, apply) if target.value.accelerator_runs else function
 
 
 def options(unrolled: bool) -> dict[str, Any]:

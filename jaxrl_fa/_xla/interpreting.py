@@ -21,6 +21,17 @@ def interpreted(function: Callable[..., Any], apply: Apply) -> Callable[..., Any
     return rewritten
 
 
+def inlined(function: Callable[..., Any], apply: Apply) -> Callable[..., Any]:
+    """`interpreted`, with the operations inside each `jit` written out and done by `apply` too."""
+
+    def through_calls(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
+        if equation.primitive.name == "jit":
+            return evaluate(equation.params["jaxpr"], inputs, through_calls)
+        return apply(equation, inputs)
+
+    return interpreted(function, through_calls)
+
+
 def evaluate(program: core.ClosedJaxpr, args: list[Any], apply: Apply) -> list[Any]:
     """The results of a program whose operations are done by `apply`."""
     jaxpr = program.jaxpr

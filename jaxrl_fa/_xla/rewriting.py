@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from jaxrl_fa._xla.interpreting import bind, evaluate, interpreted
+from jaxrl_fa._xla.interpreting import bind, inlined
 
 _MOST_TERMS = 6
 # A game's screen is this small, and a buffer, which a write must not pass over, is longer.
@@ -32,13 +32,11 @@ _REDUCTIONS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
 
 def in_fewer_kernels(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` itself, but for the order of additions. Its loops and branches are left alone."""
-    return interpreted(function, _apply)
+    return inlined(function, _apply)
 
 
 def _apply(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
     primitive, params = equation.primitive, equation.params
-    if primitive.name == "jit":
-        return evaluate(params["jaxpr"], inputs, _apply)
     result: Any = None
     if primitive.name in _REDUCTIONS:
         result = _reduce(_REDUCTIONS[primitive.name], jnp.asarray(inputs[0]), params["axes"])
