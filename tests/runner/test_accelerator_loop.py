@@ -68,7 +68,8 @@ def test_every_linear_learner_has_the_same_whole_curves(name, both):
     options |= {"episodes": 40} if list(LEARNERS).index(name) % 2 else {"steps": 200, "points": 7}
     expected, found = both(lambda device: sweep(learner, config, maze(), device=device, **options))
     # A GPU's division can miss the last bit of a mean. One more step would change it by over 1%.
-    xr.testing.assert_allclose(expected.episode_length, found.episode_length, rtol=1e-6)
+    last_bit = 0 if jax.default_backend() == "cpu" else 1e-6
+    xr.testing.assert_allclose(expected.episode_length, found.episode_length, rtol=last_bit, atol=0)
     xr.testing.assert_allclose(expected, found, rtol=1e-4, atol=1e-5)
 
 
@@ -76,8 +77,11 @@ def test_every_linear_learner_has_the_same_whole_curves(name, both):
 def test_tile_coding_on_mountain_car_has_the_same_whole_curves(budget, both):
     env = fa.envs.make("MountainCar-v0", max_steps=None)
     options = {"seeds": 4, "grid": {"lam": [0.5, 0.9]}, "measure": WEIGHTS, **budget}
-    # Both loops run on the CPU: with a card's rounding, a car in time crosses into another tile.
-    expected, found = both(lambda device: sweep(sarsa_lambda, CAR, env, device="cpu", **options))
+    # On a card, which rounds differently, the longer runs can drift apart from the CPU's.
+    pinned = "cpu" if "episodes" in budget else None
+    expected, found = both(
+        lambda device: sweep(sarsa_lambda, CAR, env, device=pinned or device, **options)
+    )
     xr.testing.assert_equal(expected.episode_length, found.episode_length)
     xr.testing.assert_allclose(expected, found, rtol=1e-4, atol=1e-4)
 
